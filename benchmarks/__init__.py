@@ -1,0 +1,1 @@
+"""Measurements of gatework beside its peers."""

@@ -1,0 +1,1 @@
+"""Time gatework beside PyTorch, JAX, ONNX Runtime and OpenVINO: `python -m benchmarks.speed --help`."""

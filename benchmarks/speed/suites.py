@@ -1,0 +1,75 @@
+"""What is measured, and against whom."""
+
+import random
+from dataclasses import dataclass, replace
+from itertools import cycle
+
+from .case import GATES, Case
+
+SHAPES = [(1, 100, 8, 32), (32, 100, 16, 64), (64, 128, 64, 128), (64, 100, 128, 256), (128, 50, 256, 512)]
+COMMON_CELLS = ("GRU", "LSTM")
+OTHER_CELLS = tuple(cell for cell in GATES if cell not in COMMON_CELLS)
+EVERY_PEER = ("pytorch", "jax", "onnxruntime", "openvino")
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The cases of one table."""
+
+    title: str
+    cases: list[Case]
+    peers: tuple[str, ...] = ()
+    quantity: str = "time"  # or "startup" or "memory", which take a new process for each case
+    unit: str = "ms"
+    target: str = ""  # the instruction set to generate code for, if not the host's
+
+
+def grid(*tasks: str, cells: tuple[str, ...] = COMMON_CELLS) -> list[Case]:
+    """Each task and cell on the five standard shapes."""
+    return [Case(task, cell, *shape) for task in tasks for cell in cells for shape in SHAPES]
+
+
+def epochs() -> list[Case]:
+    """An epoch on each standard shape, of fewer batches where they cost more."""
+    return [replace(case, batches=max(2, min(32, 10**10 // case.flops))) for case in grid("fit")]
+
+
+def first_results() -> list[Case]:
+    """A first output and a first gradient, with and without compiled code on disk."""
+    tasks, caches = ("infer", "train"), ("cold", "warm")
+    return [Case(task, "GRU", *SHAPES[1], cache=cache) for task in tasks for cache in caches]
+
+
+def untuned(seed: int) -> list[Case]:
+    """Awkward shapes drawn at random, then the extremes and the larger architectures."""
+    pick, cells = random.Random(seed).choice, cycle(COMMON_CELLS)
+    widths = (7, 50, 100, 200)
+    cases = [
+        Case("infer", next(cells), batch, steps, pick((1, *widths)), pick(widths), outputs=pick((0, 1)))
+        for batch, steps in [(1, 300), (3, 100), (1000, 10)] * 2
+    ]
+    cases += [
+        Case("infer", next(cells), 1, 10_000, 1, 50, outputs=1),
+        Case("infer", next(cells), 3, 20, pick(widths), 1024),
+        Case("infer", next(cells), 16, 50, 50, 100, layers=3, bidirectional=True),
+        Case("infer", next(cells), 50, 100, 50, 100, ragged=True),
+        Case("infer", next(cells), 16, 20, 100, 100, vocabulary=20_000, outputs=20_000),
+    ]
+    return [replace(case, task="train") for case in cases] + cases
+
+
+def suites(seed: int) -> dict[str, Suite]:
+    """Every suite, by name. The seed draws the untuned shapes."""
+    streams = [Case("stream", cell, *SHAPES[0]) for cell in COMMON_CELLS]
+    return {
+        "train": Suite("Loss and gradients", grid("train"), ("pytorch", "jax")),
+        "infer": Suite("Inference on whole sequences", grid("infer"), EVERY_PEER),
+        "cells": Suite("Loss and gradients of other cells", grid("train", cells=OTHER_CELLS), ("jax",)),
+        "stream": Suite("One streaming step", streams, ("onnxruntime",), unit="µs"),
+        "fit": Suite("An epoch with Adam and clipping", epochs(), ("pytorch",)),
+        "startup": Suite("First result in a new process", first_results(), quantity="startup"),
+        "memory": Suite("Peak memory of a training step", grid("train"), ("pytorch",), "memory", "MB"),
+        "untuned": Suite("Untuned shapes", untuned(seed), EVERY_PEER),
+        "targets": Suite("Code generated for AVX2", grid("train", "infer"), target="AVX2"),
+        "torch": Suite("A step of a PyTorch training loop", grid("loop"), ("pytorch",)),
+    }
