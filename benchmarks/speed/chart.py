@@ -1,6 +1,7 @@
 """The README's chart: gatework's lead over the fastest peer, case by case."""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -9,7 +10,7 @@ from .engines import NAMES
 from .runner import Row
 
 WIN, LOSS, INK = "#2a6fdb", "#d9822b", "#444444"
-STYLE = {"font.size": 9, "text.color": INK, "svg.hashsalt": "speed"}  # the salt keeps ids stable
+STYLE: dict[Any, Any] = {"font.size": 9, "text.color": INK, "svg.hashsalt": "stable ids"}
 
 
 def draw(panels: dict[str, list[Row]], path: Path) -> None:

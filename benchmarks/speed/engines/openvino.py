@@ -9,7 +9,7 @@ from . import Job, onnx_model, time_major
 def infer(case: Case, threads: int) -> Job:
     """The output at every step, with neither input nor output copied."""
     core = ov.Core()
-    options = {
+    options: dict[str, object] = {
         "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",

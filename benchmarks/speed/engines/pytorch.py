@@ -25,7 +25,8 @@ class Model(nn.Module):
         self.mask = tensor(case.mask()) if case.ragged else None
         recurrent = getattr(modules, case.cell)
         self.rnn = recurrent(case.inputs, case.units, case.layers, bidirectional=case.bidirectional)
-        weights, state = case.weights(), {}
+        weights = case.weights()
+        state: Arrays = {}
         for prefix, names in self.cells():
             state |= dict(zip(names, fuse(weights, prefix, GATES[case.cell]), strict=True))
         if case.vocabulary:
