@@ -80,7 +80,7 @@ class Case:
         """The shape of each parameter."""
         shapes: dict[str, tuple[int, ...]] = {}
         if self.vocabulary:
-            shapes["0.E.x"] = (self.inputs, self.vocabulary)
+            shapes["0.E.x"] = (self.vocabulary, self.inputs)
         for layer, prefixes in enumerate(self.stack):
             columns = {"W": (self.features if layer else self.inputs,), "U": (self.units,), "b": ()}
             cell = {f"{group}.{gate}": columns[group] for group in "WUb" for gate in GATES[self.cell]}

@@ -49,15 +49,10 @@ def loss(case: Case, weights: Parameters, x: Array, y: Array) -> Array:
     return ((output - y) ** 2).mean() / float(case.mask().mean())
 
 
-def by_token(arrays: dict[str, Any]) -> Arrays:
-    """Convert to or from an embedding with one row for each token."""
-    return {name: np.asarray(array.T if ".E." in name else array) for name, array in arrays.items()}
-
-
 def prepare(case: Case, function: Any, *data: Any) -> Any:
     """A call that runs the compiled function on the case's weights and waits for it."""
     compiled = jax.jit(function)
-    arguments = jax.device_put((by_token(case.weights()), *map(time_major, data)))
+    arguments = jax.device_put((case.weights(), *map(time_major, data)))
     return lambda: jax.block_until_ready(compiled(*arguments))
 
 
@@ -74,6 +69,6 @@ def train(case: Case, threads: int) -> Job:
 
     def result() -> Arrays:
         value, gradients = run()
-        return by_token({"loss": value, **gradients})
+        return {"loss": value, **gradients}
 
     return Job(run, result)

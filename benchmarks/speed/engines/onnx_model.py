@@ -39,7 +39,7 @@ def build(case: Case) -> bytes:
     options |= {"linear_before_reset": 1} if case.cell == "GRU" else {}
     options |= {"direction": "bidirectional"} if case.bidirectional else {}
 
-    y = apply("Gather", weights["0.E.x"].T, "x") if case.vocabulary else "x"
+    y = apply("Gather", weights["0.E.x"], "x") if case.vocabulary else "x"
     for layer, prefixes in enumerate(case.stack):
         cells = [fuse(weights, prefix, GATE_ORDER[case.cell]) for prefix in prefixes]
         W, U, *biases = map(np.stack, zip(*cells, strict=True))

@@ -31,7 +31,7 @@ class Model(nn.Module):
             state |= dict(zip(names, fuse(weights, prefix, GATES[case.cell]), strict=True))
         if case.vocabulary:
             self.embedding = nn.Embedding(case.vocabulary, case.inputs)
-            state["embedding.weight"] = weights["0.E.x"].T
+            state["embedding.weight"] = weights["0.E.x"]
         if case.outputs:
             self.head = nn.Linear(case.features, case.outputs)
             state |= {"head.weight": weights[case.head + "W.y"], "head.bias": weights[case.head + "b.y"]}
@@ -74,7 +74,7 @@ class Model(nn.Module):
             if case.cell == "GRU":
                 gradients[prefix + "b.hn"] = own[inner][-case.units :]
         if case.vocabulary:
-            gradients["0.E.x"] = own["embedding.weight"].T
+            gradients["0.E.x"] = own["embedding.weight"]
         if case.outputs:
             gradients |= {case.head + "W.y": own["head.weight"], case.head + "b.y": own["head.bias"]}
         return gradients
