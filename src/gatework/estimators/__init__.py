@@ -1,0 +1,1 @@
+"""Estimators that size, train and stop a network from the data."""

@@ -1,0 +1,1 @@
+"""Dated forecasts with intervals."""

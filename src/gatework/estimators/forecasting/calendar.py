@@ -1,0 +1,180 @@
+"""The regular grid that a series' times lie on: positions on it, the times to come, and its seasons."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gatework.estimators.forecasting.holidays import holiday_dates
+from gatework.estimators.forecasting.times import Ints, as_times, distinct_times, neighbours, show
+
+DAY = 86_400_000_000  # in microseconds, the unit of every time here
+EVERY_DAY = "1111111"
+_EPOCH = np.datetime64("1970-01-01")
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """A grid with a point every `step` ticks of `unit`, and position 0 at tick `origin`.
+
+    | unit | a tick is |
+    | --- | --- |
+    | number | one, for years and row numbers |
+    | elapsed | a microsecond of real time, so a day with a clock change has 23 or 25 hours |
+    | clock | a microsecond on the local clock, so midnight stays midnight |
+    | workday | one of the `weekdays`, or each time of day in `slots` on it |
+    | month | a month, or each day in `slots` in it; day 31 is the last, and days roll to `weekdays` |
+
+    Holidays keep their place on the grid, as missing values, so that a week is always one season long.
+    `zone` and `period` are the time zone and the pandas Period frequency that times are returned in.
+    """
+
+    unit: Literal["number", "elapsed", "clock", "workday", "month"] = "number"
+    step: float = 1
+    origin: float = 0
+    slots: tuple[int, ...] = ()
+    weekdays: str = EVERY_DAY
+    holidays: tuple[str, ...] = ()
+    zone: str | None = None
+    period: str | None = None
+
+    def positions(self, times: Any, series: Any = None) -> Ints:
+        """Return each time's place on the grid. Two times of one series may not share a place."""
+        codes, distinct = distinct_times(times, digits=self.unit != "number")
+        ticks = self.ticks(distinct)
+        if self.unit == "workday" and (off := self._times(ticks, distinct) != self._local(distinct)).any():
+            raise ValueError(
+                f"expected times on the series' usual days and hours, got {show(distinct[off][0])}"
+            )
+        places = np.floor((ticks - self.origin) / self.step + 0.5).astype(np.int64)
+        earlier, later = neighbours(codes, distinct, series)
+        if (shared := places[earlier] == places[later]).any():
+            first, second = distinct[earlier[shared][0]], distinct[later[shared][0]]
+            raise ValueError(
+                f"expected evenly spaced times, got {show(first)} and {show(second)} in one step"
+            )
+        return np.asarray(places[codes])
+
+    def future(self, last: Any, horizon: int) -> tuple[pd.Index, Ints]:
+        """Return the `horizon` times that follow each time in `last`, one series after another.
+
+        Also return how many grid steps ahead each lies, as (series, horizon): 1, 2, ... but for holidays.
+        """
+        last = as_times(last, digits=self.unit != "number")
+        reach = self.reach(horizon)
+        steps = np.tile(np.arange(1, reach + 1), len(last))
+        ticks = self.ticks(last).repeat(reach) + steps * self.step
+        times = self._times(ticks, last.repeat(reach))
+        is_open = self._is_open(times).reshape(len(last), reach)
+        chosen = (is_open & (is_open.cumsum(axis=1) <= horizon)).ravel()
+        return self._dressed(times[chosen]), steps[chosen].reshape(len(last), horizon)
+
+    def reach(self, horizon: int) -> int:
+        """Return the most grid steps that `horizon` future times can span."""
+        if not self.holidays:
+            return horizon
+        per_day = len(self.slots) or 1
+        days = -(-horizon // per_day)
+        # Weekdays repeat every 28 years.
+        working = np.busday_offset("2022-01-01", np.arange(28 * 366 + 2 * days), "forward", self.weekdays)
+        opened = np.flatnonzero(self._is_open(pd.DatetimeIndex(working)))
+        return horizon + int((opened[days:] - opened[:-days]).max() - days) * per_day
+
+    @property
+    def seasons(self) -> tuple[int, ...]:
+        """The lengths in steps of the hour, day, week and year, where those could be seasons."""
+        per_slot, workdays = len(self.slots) or 1, self.weekdays.count("1")
+        if self.unit == "number":
+            return ()
+        if self.unit == "month":
+            whole, year = [12 * per_slot / self.step], 0.0
+        elif self.unit == "workday":
+            whole, year = [per_slot, per_slot * workdays], per_slot * round(workdays * 365 / 7)
+        else:
+            whole, year = [span / self.step for span in (DAY // 24, DAY, 7 * DAY)], 365 * DAY / self.step
+        lengths = [length for length in whole if length % 1 == 0] + [year]
+        return tuple(round(length) for length in lengths if length >= 2)
+
+    def ticks(self, times: pd.Index) -> NDArray[Any]:
+        """Count times in this calendar's unit."""
+        if isinstance(times, pd.DatetimeIndex) == (self.unit == "number"):
+            expected = "numbers" if self.unit == "number" else "dates"
+            raise ValueError(f"expected {expected} as times, like those fitted, got {show(times[0])}")
+        if self.unit == "number":
+            return np.asarray(times)
+        if self.unit == "elapsed":
+            return np.asarray((times if times.tz else self._dressed(times, local=True)).asi8)
+        local = self._local(times)
+        if self.unit == "clock":
+            return np.asarray(local.asi8)
+        if self.unit == "month":
+            outer, inner = local.to_numpy().astype("datetime64[M]").astype(np.int64), day_of_month(local)
+        else:
+            outer = np.busday_count(_EPOCH, local.to_numpy().astype("datetime64[D]"), self.weekdays)
+            inner = local.asi8 % DAY
+        if len(self.slots) < 2:
+            return np.asarray(outer)
+        return np.asarray(outer * len(self.slots) + np.searchsorted(self.slots, inner))
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the calendar as plain JSON values."""
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> Self:
+        """Rebuild a calendar from `to_json`."""
+        fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+        return cls(**fields)
+
+    def _times(self, ticks: NDArray[Any], like: pd.Index) -> pd.Index:
+        """Invert `ticks`. What a tick leaves open, such as the time of day, is taken from `like`."""
+        if self.unit == "number":
+            return pd.Index(ticks)
+        if self.unit in ("elapsed", "clock"):
+            return pd.DatetimeIndex(
+                ticks.astype("datetime64[us]"), tz="UTC" if self.unit == "elapsed" else None
+            )
+        local = self._local(like)
+        outer, slot = np.divmod(ticks, len(self.slots) or 1)
+        time_of_day = local.asi8 % DAY
+        if self.unit == "month":
+            day = np.take(self.slots, slot) if self.slots else day_of_month(local)
+            days = month_days(outer.astype("datetime64[M]"), day, self.weekdays)
+        else:
+            days = np.busday_offset(_EPOCH, outer, "forward", self.weekdays)
+            time_of_day = np.take(self.slots, slot) if self.slots else time_of_day
+        return pd.DatetimeIndex(days + time_of_day.astype("timedelta64[us]"))
+
+    def _local(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        return (times.tz_convert(self.zone) if times.tz and self.zone else times).tz_localize(None)
+
+    def _dressed(self, times: pd.Index, local: bool = False) -> pd.Index:
+        """Give times the zone or period of those that the calendar came from."""
+        if self.period and not local:
+            return times.to_period(self.period)
+        if self.zone is None:
+            return times
+        if times.tz:
+            return times.tz_convert(self.zone)
+        return times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+
+    def _is_open(self, times: pd.Index) -> NDArray[np.bool_]:
+        if not self.holidays:
+            return np.ones(len(times), bool)
+        days = times.normalize()
+        return np.asarray(~days.isin(holiday_dates(self.holidays, days.min(), days.max())))
+
+
+def day_of_month(times: pd.DatetimeIndex) -> Ints:
+    """Return the day of the month, counting every month's last day as 31."""
+    return np.where(times.is_month_end, 31, times.day).astype(np.int64)
+
+
+def month_days(months: NDArray[np.datetime64], day: Any, weekdays: str) -> NDArray[np.datetime64]:
+    """Return a day of each month, rolled forward to one of the `weekdays`, or backward from day 31."""
+    first, following = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]")
+    dates = np.minimum(first + (day - 1), following - 1)
+    backward, forward = (np.busday_offset(dates, 0, roll, weekdays) for roll in ("backward", "forward"))
+    return np.asarray(np.where(day == 31, backward, forward))
