@@ -1,0 +1,127 @@
+"""Dates as people write them. One form must fit a whole column, so no row is read by a guess of its own."""
+
+import re
+from datetime import date, timezone
+
+import numpy as np
+import pandas as pd
+
+from gatework.cli.readers.cells import distinct, mostly, require, sample, spread
+from gatework.cli.readers.text import quote
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "
+_CLOCK = (
+    r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d{1,9})?))? ?(?P<half>[ap]m)?"
+    r" ?(?P<zone>z|utc|gmt|[-+](?:0\d|1[0-4])(?::?[0-5]\d)?)?"
+)
+_DAY = "|".join(
+    [
+        r"\d{1,4}(?:[-/]|\. ?)\d\d?(?:[-/]|\. ?)(?:\d{4}|\d\d?)(?<!\.\d{3})",
+        r"\d{4}[-/]\d\d?|\d\d?[-/]\d{4}",
+        r"\d{4}[-/ ]?[qmw]\d\d?|q[1-4][-/ ]?\d{4}",
+        rf"(?:\d{{1,4}}(?:st|nd|rd|th|\.)?[-/ ]?)?{_MONTH}[-/ ]?(?:\d\d?(?:st|nd|rd|th)?,? )?\d{{1,4}}",
+        rf"\d{{4}}[-/ ]{_MONTH}",
+        r"\d{4}年\d\d?月(?:\d\d?日)?",
+        r"\d{8}(?=[t ])",
+    ]
+)
+CLOCK = re.compile(_CLOCK, re.IGNORECASE)
+DATE = re.compile(rf"(?:{_WEEKDAY})?(?P<day>{_DAY})(?:(?:t|,? +){_CLOCK})?", re.IGNORECASE)
+
+_FORMS = ["%Y %m %d", "%Y%m%d", "%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b %y", "%Y %b %d"]
+_FORMS += ["%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y"]
+
+
+def parse_dates(column: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.Series:
+    """Return a column of text as datetimes, adding to `notes` whatever had to be decided."""
+    cells = distinct(column)
+    if cells.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ][01]\d:\d\d:\d\d|[T ]2[0-3]:\d\d:\d\d)?").all():
+        times = pd.to_datetime(cells, format="ISO8601", errors="coerce")  # the usual case, at pandas' speed
+        require(times.notna(), cells, "a date")
+        return spread(times, column)
+    parts = cells.str.extract(f"^{DATE.pattern}$", flags=re.IGNORECASE)
+    require(parts["day"].notna(), cells, "a date")
+    days = parts["day"].rename(column.name)
+    times = spread(_days(distinct(days), dayfirst, notes), days) + _time_of_day(parts, cells)
+    if parts["zone"].notna().any():
+        require(parts["zone"].notna(), cells, "a time with a UTC offset, as in the other rows")
+        times = _zoned(times, parts["zone"], notes)
+    return spread(times, column)
+
+
+def dotted_months(column: pd.Series) -> pd.Series | None:
+    """Return months such as 03.2021 or 2021.03 as datetimes, or None if the cells are other numbers."""
+    for pattern, form in ((r"[01]\d\.[12]\d{3}", "%m.%Y"), (r"[12]\d{3}\.[01]\d", "%Y.%m")):
+        if mostly(re.compile(pattern), sample(column)):
+            months = pd.to_datetime(distinct(column), format=form, errors="coerce")
+            return spread(months, column) if months.notna().all() else None
+    return None
+
+
+def _days(cells: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.Series:
+    words = cells.map(_words)
+    if words.str.contains("w").all():
+        readings = {"%G w %V %u": pd.to_datetime(words + " 1", format="%G w %V %u", errors="coerce")}
+    else:
+        orders = {True: ["%d %m"], False: ["%m %d"], None: ["%d %m", "%m %d"]}[dayfirst]
+        forms = [*_FORMS, *(f"{order} {year}" for order in orders for year in ("%Y", "%y"))]
+        forms += ["%y %m %d"] if dayfirst is None and "-" in cells.iloc[0] else []
+        readings = {form: pd.to_datetime(words, format=form, errors="coerce") for form in forms}
+    best = max(readings.values(), key=lambda days: int(days.count()))
+    require(best.notna(), cells, "a date in the same form as the other rows")
+    form, *others = (form for form, days in readings.items() if days.notna().all())
+    if others := [other for other in others if not readings[other].equals(readings[form])]:
+        form = _day_or_month_first({name: readings[name] for name in (form, *others)}, cells)
+        notes.append(f"read {quote(cells.iloc[-1])} as {readings[form].iloc[-1].date()}")
+    days = readings[form]
+    if "%y" in form:
+        days = days.mask(days.dt.year > date.today().year + 10, days - pd.DateOffset(years=100))
+        notes.append(f"read two-digit years as {days.min().year} to {days.max().year}")
+    return days
+
+
+def _words(day: str) -> str:
+    """Spell a date as numbers and three-letter months with spaces between, so that few forms remain."""
+    day = re.sub(r"^(q\d)\D?(\d{4})$", r"\2\1", day.lower())
+    day = re.sub(r"q([1-4])$", lambda quarter: f" {3 * int(quarter[1]) - 2}", day)
+    words = re.findall(r"\d+|[a-z]+", day)
+    return " ".join(w if w.isdigit() else w[:3] for w in words if w not in ("m", "st", "nd", "rd", "th"))
+
+
+def _day_or_month_first(readings: dict[str, pd.Series], cells: pd.Series) -> str:
+    """Choose a reading by convention (points mean day first), or as the only evenly spaced one."""
+    if "." in cells.iloc[0]:
+        return next(iter(readings))
+    gaps = {form: days.drop_duplicates().sort_values().diff() for form, days in readings.items()}
+    even = [form for form, gap in gaps.items() if gap.max() <= 1.2 * gap.min()]
+    if len(even) != 1:
+        first, second, *_ = readings.values()
+        raise ValueError(
+            f"column {quote(cells.name)}: cannot tell the day from the month in "
+            f"{quote(cells[first != second].iloc[0])}; give --dayfirst or --no-dayfirst"
+        )
+    return even[0]
+
+
+def _time_of_day(parts: pd.DataFrame, cells: pd.Series) -> pd.Series:
+    hour, minute, second = (
+        parts[name].fillna("0").map(lambda text: float(text.replace(",", ".")))
+        for name in ("hour", "minute", "second")
+    )
+    require(hour <= np.where(parts["half"].isna(), 24, 12), cells, "a time of day")
+    hour = hour.where(parts["half"].isna(), hour % 12 + 12 * parts["half"].isin(["pm", "PM", "Pm", "pM"]))
+    return (((hour * 60 + minute) * 60 + second) * 1e6).round().astype("int64").astype("timedelta64[us]")
+
+
+def _zoned(local: pd.Series, zones: pd.Series, notes: list[str]) -> pd.Series:
+    """Apply UTC offsets. An offset does not name a time zone, so later clock changes cannot be known."""
+    known = {zone: pd.Timestamp(f"2000-01-01 00:00 {zone.upper()}").utcoffset() for zone in zones.unique()}
+    offsets = pd.to_timedelta(zones.map(known)).dt.as_unit("us")
+    latest = timezone(offsets[local.idxmax()])
+    if offsets.nunique() > 1:
+        if local.dt.time.nunique() == 1:
+            notes.append("the UTC offset changes but the time of day does not: kept the local times")
+            return local
+        notes.append(f"the UTC offset changes: times are given in the latest, {latest}")
+    return (local - offsets).dt.tz_localize("UTC").dt.tz_convert(latest)

@@ -1,0 +1,143 @@
+"""Where the data lies in a sheet of cells: below titles and a header, above totals and notes."""
+
+import re
+from dataclasses import dataclass
+from itertools import zip_longest
+from statistics import median_high
+
+import pandas as pd
+
+from gatework.cli.readers.cells import MISSING, mostly, tidy
+from gatework.cli.readers.dates import CLOCK, DATE
+from gatework.cli.readers.numbers import NUMBER
+from gatework.cli.readers.text import quote
+
+HEAD = 200  # rows examined to find the layout
+_UNITS = re.compile(
+    r"(?i)[(\[].*[)\]]|[%°$€£].?|units?|[kmµ](g|m|l|s|w|wh|v|pa)|ppm|pcs|usd|eur|m/s|y+-m+-d+"
+)
+_USUAL_NAME = re.compile(r"(?i)text|sentence|label|class|category|target")
+_NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?|quelle|fuente|exported|generated)\b.*:")
+_TOTAL = re.compile(
+    r"(?i)((grand |sub)?totals?|totale|totaal|sum|summe|suma|gesamt|average|mean|итого|всего|合计|合計)\b"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The top of a table: its names, the index of its first data row and the columns of numbers or dates."""
+
+    names: list[str]
+    start: int
+    typed: set[int]
+    notes: list[str]
+
+
+def find_layout(head: list[list[str]]) -> Layout:
+    """Find the header among a sheet's first rows. Without one, `names` is empty."""
+    rows = [[tidy(cell) for cell in row] for row in head]
+    filled = [row for row in rows if any(row)]
+    typed = _typed(filled) | _typed(filled[len(filled) // 2 :])  # titles may outnumber a few rows of data
+    first = _first_row(rows, typed)
+    named = bool(rows) and _is_header(rows[first], rows[first + 1 :], typed)
+    start = first + named
+    if named and start < len(rows) and _is_units(rows[start], typed):
+        start += 1
+    notes = [_passed(i + 1, row) for i, row in enumerate(rows[:start]) if any(row) and i != first]
+    if not named:
+        notes.append("found no header row: the columns are named by number")
+    return Layout(rows[first] if named else [], start, typed, notes)
+
+
+def trim_footer(body: pd.DataFrame, typed: set[int]) -> tuple[pd.DataFrame, list[str]]:
+    """Remove the totals and notes below the data, and say which they were."""
+    notes: list[str] = []
+    for number, *cells in body.iloc[:0:-1].head(HEAD).itertuples(name=None):
+        row = ["" if pd.isna(cell) else str(cell) for cell in cells]
+        if not (_is_note(row, typed) or _is_total(row, typed, body)):
+            break
+        notes.insert(0, _passed(number, row))
+    return body.iloc[: len(body) - len(notes)], notes
+
+
+def _typed(rows: list[list[str]]) -> set[int]:
+    columns = zip_longest(*rows, fillvalue="")
+    cells = ([cell for cell in column if not MISSING.fullmatch(cell)] for column in columns)
+    return {i for i, column in enumerate(cells) if column and 2 * sum(map(_is_value, column)) >= len(column)}
+
+
+def _first_row(rows: list[list[str]], typed: set[int]) -> int:
+    """Return the index of the header, or of the first data row where there is no header."""
+    widths = [sum(map(bool, row)) for row in rows]
+    usual = median_high([width for width in widths if width] or [0])
+    # A title is one cell. So is the header of one column beside an unnamed index, but not in the first place.
+    wide = [i for i, row in enumerate(rows) if widths[i] >= min(2, usual) or (usual == 2 and any(row[1:2]))]
+    if not typed:
+        named = [i for i in wide[:10] if any(map(_USUAL_NAME.fullmatch, rows[i]))]
+        return (named or wide or [0])[0]
+    header, data = None, 0
+    for i in wide:
+        values, words = _count(rows[i], typed)
+        if values and (not words or DATE.fullmatch(rows[i][0])):
+            data += 1
+            if data == 3:
+                break
+        elif words and not values and (header is None or not widths[i - 1]):
+            header, data = i, 0
+        elif words and header is not None and not data and not _is_units(rows[i], typed):
+            header = i if not values and widths[i] >= min(usual, widths[header]) else header
+    return (wide or [0])[0] if header is None else header
+
+
+def _is_header(row: list[str], below: list[list[str]], typed: set[int]) -> bool:
+    if not typed:  # a label recurs in its column, and a name does not
+        return not any(a and a == b for other in below for a, b in zip(row, other, strict=False))
+    counting = [cell for cell in row if cell.isdigit()]
+    numbered = len(counting) > 2 and counting == [str(i) for i in range(len(counting))]
+    return numbered or (_count(row, typed)[1] > 0 and not any(map(DATE.fullmatch, row[:1])))
+
+
+def _is_units(row: list[str], typed: set[int]) -> bool:
+    values, words = _count(row, typed)
+    cells = [cell for cell in row if cell]
+    if len(row) > 1 and set(cells) == {"-"}:
+        return True
+    return bool(words) and not values and (mostly(_UNITS, cells) or not row[0])
+
+
+def _is_total(row: list[str], typed: set[int], body: pd.DataFrame) -> bool:
+    column = next((i for i, cell in enumerate(row) if _TOTAL.match(cell)), None)
+    if not typed or column is None or any(map(DATE.fullmatch, row)):
+        return False
+    # Among names, "Total" may be a series or a word to classify. Its cells then recur in their columns.
+    recurs = ((body[i] == cell).sum() > 1 for i, cell in enumerate(row) if cell)
+    return column in typed or (len(row[column].split()) <= 2 and not any(recurs))
+
+
+def _is_note(row: list[str], typed: set[int]) -> bool:
+    column, first = next((i, cell) for i, cell in enumerate(row) if cell)
+    if MISSING.fullmatch(first):
+        return False
+    alone = len(row) > 1 and not any(row[column + 1 :])
+    if _NOTE.match(first):
+        return column in typed or alone
+    if column in typed and sum(word.isalpha() for word in first.split()) >= 3:
+        return True
+    return not _count(row, typed)[0] and (column in typed or (alone and len(typed) > 1))
+
+
+def _count(row: list[str], typed: set[int]) -> tuple[int, int]:
+    """Count the values and the words that a row has in the columns of numbers and dates."""
+    kinds = [_is_value(cell) for i, cell in enumerate(row) if i in typed and not MISSING.fullmatch(cell)]
+    return sum(kinds), len(kinds) - sum(kinds)
+
+
+def _is_value(cell: str) -> bool:
+    return any(pattern.fullmatch(cell) for pattern in (NUMBER, DATE, CLOCK)) or cell.lower() in (
+        "inf",
+        "-inf",
+    )
+
+
+def _passed(number: int, row: list[str]) -> str:
+    return f"passed over row {number}: {quote(' '.join(filter(None, row)))}"
