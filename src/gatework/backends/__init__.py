@@ -1,0 +1,1 @@
+"""Ways to run a graph: the reference interpreter, which is the oracle, and native code."""
