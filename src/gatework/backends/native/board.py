@@ -1,0 +1,101 @@
+"""Print the native half of the thread pool.
+
+A caller posts a function and a number of parts on a *board*. Idle workers claim parts, and so does the caller,
+so a worker that is asleep or has lost its core delays nobody. What a part computes never depends on who runs it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+from gatework.backends.native.frame import number
+from gatework.backends.native.ir import INT, POINTER, Function, Module, Value, Variable
+from gatework.backends.native.target import Target
+
+IDLE_SPINS = 2**14  # about a quarter of a millisecond: longer than the Python between two training steps
+SPINS_PER_YIELD = 2**9
+
+
+class Board(IntEnum):
+    """The slots of a board."""
+
+    UNCLAIMED = 0
+    FUNCTION = 1
+    ARGUMENT = 2
+    PARTS = 3
+    YIELD = 4  # the system's function that lets another thread have the core
+    FINISHED = 16  # on a cache line of its own
+    SIZE = 32
+
+
+def print_parallel(module: Module) -> Value:
+    """A function of (board, function, argument, parts) that calls function(argument, part, parts) for each."""
+    f = module.function("parallel", POINTER, POINTER, POINTER, INT)
+    board, function, argument, parts = f.args
+    with f.when(parts > 1):
+        for slot, value in ((Board.FUNCTION, function), (Board.ARGUMENT, argument), (Board.PARTS, parts)):
+            board.slot(slot).store(value)
+        board.slot(Board.FINISHED).store(f.integer(1))
+        f.write(f"store atomic {parts - 1}, {board.slot(Board.UNCLAIMED)} release, align 8")
+    f.call(function, argument, 0, parts)
+    with f.when(parts > 1):
+        spins = Variable(f.integer(0))
+        with f.during(lambda: _read(board, Board.FINISHED) < parts):
+            _help(board, spins)
+    return f.address
+
+
+def print_worker(target: Target) -> Module:
+    """A module whose function "serve" of a board works until it has been idle for a while."""
+    module = Module(target)
+    f = module.function("serve", POINTER, exported=True)
+    spins = Variable(f.integer(0))
+    with flushing_denormals(f), f.during(lambda: spins.get() < IDLE_SPINS):
+        _help(f.args[0], spins)
+    return module
+
+
+def _read(board: Value, slot: Board) -> Value:
+    return board.function.emit(INT, f"load atomic i64, {board.slot(slot)} acquire, align 8")
+
+
+def _help(board: Value, spins: Variable) -> None:
+    """Run one unclaimed part if there is one, and otherwise wait a moment."""
+    f = board.function
+    unclaimed = _read(board, Board.UNCLAIMED)
+    with f.when(unclaimed > 0):
+        swap = f.emit(
+            "{i64, i1}", f"cmpxchg {board.slot(Board.UNCLAIMED)}, {unclaimed}, {unclaimed - 1} acquire monotonic"
+        )
+        with f.when(f.emit("i1", f"extractvalue {swap}, 1")):  # the job cannot end now, so its slots are stable
+            function, argument = (board.slot(slot).load(POINTER) for slot in (Board.FUNCTION, Board.ARGUMENT))
+            parts = number(board, Board.PARTS)
+            f.call(function, argument, parts - unclaimed, parts)
+            f.emit(INT, f"atomicrmw add {board.slot(Board.FINISHED)}, i64 1 release")
+            spins.set(0)
+    spins.set(spins.get() + 1)
+    if f.module.target.is_x86:
+        f.intrinsic("x86.sse2.pause", "void")
+    elif f.module.target.is_arm:  # an instruction barrier is the wait of similar length there
+        f.intrinsic("aarch64.isb", "void", f.constant("i32", 15))
+    with f.when((spins.get() & (SPINS_PER_YIELD - 1)).equals(0)):
+        f.call(board.slot(Board.YIELD).load(POINTER))
+
+
+@contextmanager
+def flushing_denormals(f: Function) -> Iterator[None]:
+    """Treat numbers below 1e-38 as zero inside the block: vanishing gradients would be slow otherwise."""
+    if f.module.target.is_x86:
+        saved, mode = f.allocate("i32"), f.allocate("i32")
+        f.intrinsic("x86.sse.stmxcsr", "void", saved)
+        mode.store(saved.load("i32") | 0x8040)
+        f.intrinsic("x86.sse.ldmxcsr", "void", mode)
+        yield
+        f.intrinsic("x86.sse.ldmxcsr", "void", saved)
+    elif f.module.target.is_arm:
+        saved = f.intrinsic("aarch64.get.fpcr", INT)
+        f.intrinsic("aarch64.set.fpcr", "void", saved | 1 << 24)
+        yield
+        f.intrinsic("aarch64.set.fpcr", "void", saved)
+    else:
+        yield

@@ -1,0 +1,143 @@
+"""Print a whole program: the loops over shares, chunks, sweeps, windows and steps that call its kernels."""
+
+from itertools import groupby
+
+from gatework.backends.native import frame
+from gatework.backends.native.board import flushing_denormals, print_parallel
+from gatework.backends.native.frame import WINDOW, Frame, Task, number
+from gatework.backends.native.ir import INT, POINTER, Module, Value, Variable
+from gatework.backends.native.kernels import print_kernel
+from gatework.backends.native.plan import SPLIT_WEIGHTS, Kernel, Plan
+from gatework.backends.native.transfers import print_collect, print_pack
+from gatework.graph import Axes
+from gatework.graph.signatures import FORWARD
+from gatework.passes.schedule import ONCE
+
+INDEX, START, LENGTH = range(3)
+
+
+def print_program(plan: Plan) -> Module:
+    """A module with two functions of a frame: "pack" and "run"."""
+    module = Module(plan.target)
+    parallel = print_parallel(module)
+    rounds = {
+        "pack": [(print_pack(module, plan), Frame.HANDS)],
+        "run": [(_Share(module, plan, parallel).print(), Frame.SHARES), (print_collect(module, plan), Frame.HANDS)],
+    }
+    for name, steps in rounds.items():
+        f = module.function(name, POINTER, exported=True)
+        [slots] = f.args
+        with flushing_denormals(f):
+            for function, parts in steps:
+                f.call(parallel, frame.data(slots, Frame.BOARD), function, slots, number(slots, parts))
+    return module
+
+
+def _print_window(module: Module, direction: int) -> Value:
+    """A function that lists in the task the steps that come next, and their rows.
+
+    Its last argument points to (time, steps, rows): it advances the first and sets the others. Going backward
+    it fills the window from its end, so that rows are in the same order as on the tape.
+    """
+    f = module.function(f"window{direction % 3}", POINTER, POINTER, INT, POINTER)
+    task, sequences, size, cursor = f.args
+    t, steps, rows = Variable(number(cursor, 0)), Variable(f.integer(0)), Variable(f.integer(0))
+    longest = number(sequences, LENGTH)
+    with f.during(lambda: (t.get() >= 0) & (t.get() < longest) & (rows.get() + size <= WINDOW)):
+        running = Variable(size)
+        with f.during(lambda: number(sequences, (running.get() - 1) * 3 + LENGTH) <= t.get()):
+            running.set(running.get() - 1)
+        count = running.get()
+        top = rows.get() if direction == FORWARD else WINDOW - rows.get() - count
+        with f.loop(0, count) as i:
+            task.slot(top + i + Task.INDICES).store(number(sequences, i * 3 + INDEX))
+            task.slot(top + i + Task.POSITIONS).store(number(sequences, i * 3 + START) + t.get())
+        task.slot(steps.get() * 2 + Task.STEPS).store(top)
+        task.slot(steps.get() * 2 + Task.STEPS + 1).store(count)
+        for variable, change in ((t, direction), (steps, 1), (rows, count)):
+            variable.set(variable.get() + change)
+    for index, variable in enumerate((t, steps, rows)):
+        cursor.slot(index).store(variable.get())
+    return f.address
+
+
+class _Share:
+    """The function of (frame, share, shares) that takes one thread's sequences through every sweep."""
+
+    def __init__(self, module: Module, plan: Plan, parallel: Value) -> None:
+        self.module, self.plan, self.parallel = module, plan, parallel
+        directions = sorted({kernel.place.direction for kernel in plan.kernels} - {ONCE})
+        self.windows = {direction: _print_window(module, direction) for direction in directions}
+        self.f = module.function("share", POINTER, INT, INT)
+        self.slots, self.share, self.shares = self.f.args
+        self.task = frame.data(self.slots, Frame.SCRATCH) + self.share * number(self.slots, Frame.SHARE_SIZE)
+
+    def print(self) -> Value:
+        f, slots = self.f, self.slots
+        self._fill_task()
+        with f.loop(self.plan.cleared.start, self.plan.cleared.stop, f.lanes) as offset:
+            (self.task + offset).store(f.constant(f.vector, 0))
+        table = frame.data(slots, Frame.SEQUENCES)
+        stop, chunk = number(table, self.share + 1), number(slots, Frame.CHUNK)
+        with f.loop(number(table, self.share), stop, chunk) as first, f.when(self._wanted()):
+            sequences, size = table.slot(self.shares + 1 + first * 3), chunk.at_most(stop - first)
+            for _, sweep in groupby(self.plan.kernels, lambda kernel: kernel.place.sweep):
+                kernels = list(sweep)
+                if kernels[0].place.direction == ONCE:
+                    with f.loop(0, size) as i:
+                        self.task.slot(i + Task.INDICES).store(number(sequences, i * 3 + INDEX))
+                    self._run(kernels, f.integer(0), size)
+                else:
+                    self._sweep(kernels, sequences, size)
+        return f.address
+
+    def _fill_task(self) -> None:
+        task, slots = self.task, self.slots
+        task.slot(Task.PARAMETERS).store(frame.data(slots, Frame.PARAMETERS))
+        task.slot(Task.PACKED).store(frame.data(slots, Frame.PACKED))
+        task.slot(Task.TAPE_ROWS).store(number(slots, Frame.TAPE_ROWS))
+        joined = number(slots, Frame.JOINED)
+        for index, type in enumerate(self.plan.array_types.values()):
+            source, place = Frame.ARRAYS + index, Task.ARRAYS + 3 * index
+            task.slot(place).store(frame.data(slots, source))
+            between_sequences = frame.stride(slots, source, 0)
+            if type.axes == Axes.STEP:
+                between_sequences = between_sequences.where(joined.equals(0), 0)
+                task.slot(place + 2).store(frame.stride(slots, source, 1 - joined))
+            task.slot(place + 1).store(between_sequences)
+
+    def _wanted(self) -> Value:
+        return self.f.emit(INT, f"load volatile i64, {frame.data(self.slots, Frame.CANCEL)}").equals(0)
+
+    def _sweep(self, kernels: list[Kernel], sequences: Value, size: Value) -> None:
+        f, task, direction = self.f, self.task, kernels[0].place.direction
+        longest, edge = number(sequences, LENGTH), Variable(f.integer(0))  # `edge` moves along the tape
+        cursor = f.allocate("[3 x i64]")
+        cursor.store(f.integer(0) if direction == FORWARD else longest - 1)
+        if direction != FORWARD:
+            with f.loop(0, size) as i:
+                edge.set(edge.get() + number(sequences, i * 3 + LENGTH))
+        with f.during(lambda: (number(cursor, 0) >= 0) & (number(cursor, 0) < longest) & self._wanted()):
+            f.call(self.windows[direction], task, sequences, size, cursor)
+            steps, rows = number(cursor, 1), number(cursor, 2)
+            task.slot(Task.TAPE_SHIFT).store(edge.get() if direction == FORWARD else edge.get() - WINDOW)
+            edge.set(edge.get() + rows * direction)
+            for _, group in groupby(kernels, lambda kernel: kernel.place.stage):
+                stage = list(group)
+                if stage[0].place.looped:
+                    with f.loop(0, steps) as step:
+                        self._run(stage, *(number(task, step * 2 + Task.STEPS + i) for i in (0, 1)))
+                else:
+                    self._run(stage, f.integer(0) if direction == FORWARD else WINDOW - rows, rows)
+
+    def _run(self, kernels: list[Kernel], row: Value, count: Value) -> None:
+        f, task = self.f, self.task
+        task.slot(Task.ROW).store(row)
+        task.slot(Task.COUNT).store(count)
+        for kernel in kernels:
+            function = print_kernel(self.module, f"kernel{len(self.module.functions)}", self.plan, kernel)
+            if kernel.splits:
+                team = number(self.slots, Frame.TEAM).at_most(count.at_least(2) * kernel.weights // SPLIT_WEIGHTS)
+                f.call(self.parallel, frame.data(self.slots, Frame.BOARD), function, task, team)
+            else:
+                f.call(function, task, 0, 1)

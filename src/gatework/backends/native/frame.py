@@ -1,0 +1,85 @@
+"""The calling convention between Python and generated code. Both sides read it from here.
+
+Python passes a *frame*: 64-bit slots that hold numbers, or the addresses of NumPy array objects. Each thread
+copies what its kernels need to the *task*, which is the start of its scratch memory.
+"""
+
+from enum import IntEnum
+
+from gatework.backends.layout import Layout, round_up
+from gatework.backends.native.ir import INT, POINTER, Value
+from gatework.graph import Axes, Graph, Type
+
+WINDOW = 128  # rows, so that a window's values stay in cache between its stages
+
+
+class Frame(IntEnum):
+    """The slots of a frame."""
+
+    PARAMETERS = 0
+    PACKED = 1
+    BOARD = 2  # where idle threads look for work
+    HANDS = 3  # how many threads should pack the weights, or collect the sums
+    TOTALS = 4
+    SCRATCH = 5
+    CANCEL = 6  # one number; when it is not zero, the program ends early
+    SEQUENCES = 7  # where each share starts and the last one ends, then each one's (index, start, length)
+    SHARES = 8  # threads that divide the sequences
+    TEAM = 9  # threads that divide the units, when there is one share
+    SHARE_SIZE = 10
+    CHUNK = 11
+    TAPE_ROWS = 12
+    JOINED = 13  # whether arrays of steps have their sequences end to end, with no batch axis
+    ARRAYS = 14  # inputs, then outputs
+
+
+class Task(IntEnum):
+    """The slots of a task."""
+
+    ROW = 0  # the first row of the window that a kernel is to run on
+    COUNT = 1
+    TAPE_SHIFT = 2  # from a row of the window to that row of the tape
+    TAPE_ROWS = 3
+    PARAMETERS = 4
+    PACKED = 5
+    INDICES = 8  # for each row of the window, its sequence
+    POSITIONS = INDICES + WINDOW  # and its place on the time axis
+    STEPS = POSITIONS + WINDOW  # for each step in the window, its (row, count)
+    ARRAYS = STEPS + 2 * WINDOW  # for each array, (data, words between sequences, words between steps)
+
+
+def task_size(arrays: int) -> int:
+    """Words in a task."""
+    return round_up(2 * (Task.ARRAYS + 3 * arrays), 16)
+
+
+def array_types(graph: Graph) -> dict[str, Type]:
+    """The arrays in a frame, in order."""
+    outputs = {name: node for name, node in graph.outputs.items() if node.axes != Axes.SHARED}
+    assert not outputs.keys() & graph.inputs.keys()
+    return {name: node.type for name, node in (graph.inputs | outputs).items()}
+
+
+def totals_layout(graph: Graph) -> Layout:
+    """Where the outputs that are sums over the batch lie."""
+    return Layout({name: node.type.shape for name, node in graph.outputs.items() if node.axes == Axes.SHARED})
+
+
+def number(slots: Value, index: Value | int) -> Value:
+    """The integer in a slot."""
+    return slots.slot(index).load(INT)
+
+
+# Asking NumPy for an array's address takes longer than a small kernel runs. Its C interface fixes that after
+# Python's object header come the data pointer, the number of axes, the shape pointer and the strides pointer.
+_HEADER = object.__basicsize__ // 8
+
+
+def data(slots: Value, index: int) -> Value:
+    """The first element of the array in a slot."""
+    return slots.slot(index).load(POINTER).slot(_HEADER).load(POINTER)
+
+
+def stride(slots: Value, index: int, axis: Value | int) -> Value:
+    """Words between neighbours on one axis of the array in a slot."""
+    return number(slots.slot(index).load(POINTER).slot(_HEADER + 3).load(POINTER), axis).binary("ashr", 2)

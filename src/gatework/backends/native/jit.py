@@ -1,0 +1,48 @@
+"""From LLVM IR to an object file, and from that to functions that Python can call."""
+
+import ctypes
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from gatework.backends.native.ir import Module
+from gatework.backends.native.target import HOST, Target
+
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+
+_SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
+
+
+def _machine(target: Target) -> Any:
+    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, jit=True)
+
+
+def assemble(module: Module) -> bytes:
+    """An object file. The IR is already vectorised and scheduled, so it needs few of LLVM's passes."""
+    machine = _machine(module.target)
+    with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as parsed:
+        parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        return bytes(machine.emit_object(parsed))
+
+
+class Code:
+    """An object file, loaded. Its memory is freed with it."""
+
+    def __init__(self, object_file: bytes, *names: str) -> None:
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(HOST))
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
+        self._engine.finalize_object()
+        self._functions = {name: _SIGNATURE(self._engine.get_function_address(name)) for name in names}
+
+    def call(self, name: str, argument: bytes | ctypes.c_char_p) -> None:
+        """Run a function on the address of some bytes, without Python's global lock."""
+        self._functions[name](argument)
+
+    def keep_forever(self) -> None:
+        """Never free the code, since a thread may still be in it when the interpreter exits."""
+        self._engine.detach()

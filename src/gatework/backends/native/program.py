@@ -1,0 +1,225 @@
+"""A compiled graph, and the checks and memory around a call of it."""
+
+import json
+import struct
+import threading
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatework.backends.layout import Floats, Layout
+from gatework.backends.native import frame, target
+from gatework.backends.native.cache import remembered
+from gatework.backends.native.driver import print_program
+from gatework.backends.native.jit import Code, assemble
+from gatework.backends.native.plan import Plan
+from gatework.backends.native.sharing import Batch, Needs, Sharing, share
+from gatework.backends.native.threads import get_threads, new_board, pool
+from gatework.graph import Axes, Graph, Shape
+from gatework.graph.serial import from_json, to_json
+
+Arrays = dict[str, NDArray[Any]]
+
+LONG_WORK = 2**32  # multiply-adds; a longer job runs where Ctrl-C can stop it
+WORDS_PER_HAND = 2**16
+MAX_IDLE_SCRATCH = 2**27
+
+_FLOAT, _INTEGER = np.dtype(np.float32), np.dtype(np.int32)
+_NO_CANCEL, _NO_BOARD = np.zeros(1, np.int64), new_board()
+_idle_scratch: list[Floats] = []  # fresh pages cost more than the arithmetic on them
+
+
+def allocate(words: int) -> Floats:
+    """Uninitialised memory that starts on a cache line."""
+    memory = np.empty(words + 15, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:words]
+
+
+class Weights(NamedTuple):
+    """The parameters' flat buffer, and its matrices as one program's kernels read them."""
+
+    flat: Floats
+    packed: Floats
+
+
+class _Job(NamedTuple):
+    """What depends on a batch's sizes but not on its data."""
+
+    sharing: Sharing
+    shapes: list[Shape]
+    hands: int
+    helpers: int
+    numbers: tuple[int, ...]
+
+
+class Program:
+    """Machine code for a graph, for any batch size and length. Many threads may call it at once."""
+
+    def __init__(self, graph: Graph, needs: Needs, code: Code) -> None:
+        self.parameters, self.totals = Layout(graph.parameters), frame.totals_layout(graph)
+        self.inputs = frozenset(graph.inputs)
+        self.types = frame.array_types(graph)
+        self.dtypes = {name: _INTEGER if type.integer else _FLOAT for name, type in self.types.items()}
+        self._needs, self._code = needs, code
+        self._frame = struct.Struct(f"{frame.Frame.ARRAYS + len(self.types)}q").pack
+        self._even_jobs: dict[tuple[int, int, int], _Job] = {}
+
+    def pack(self, flat: Floats, reuse: Weights | None = None) -> Weights:
+        """Prepare parameters for `run`. Do it again after they change, `reuse` the old ones' memory if free."""
+        _check_flat("parameters", flat, self.parameters.size)
+        size = self._needs.packed_size
+        weights = Weights(flat, reuse.packed if reuse and reuse.packed.size == size else allocate(size))
+        hands = max(1, min(get_threads(), size // WORDS_PER_HAND))
+        self._call("pack", hands - 1, lambda board: struct.pack("4q", id(flat), id(weights.packed), id(board), hands))
+        return weights
+
+    def run(self, weights: Weights, arrays: Arrays, batch: Batch, totals: Floats | None = None) -> Arrays:
+        """Compute the outputs into `arrays`, which holds the inputs, and return it.
+
+        An output that is there already is written in place. Outputs that are sums over the batch are added to
+        `totals`, which has the layout `self.totals`.
+        """
+        job = self._job(batch)
+        self._execute(weights, job, self._addresses(weights, arrays, batch, job, totals), totals)
+        return arrays
+
+    def _execute(self, weights: Weights, job: _Job, addresses: list[int], totals: Floats | None) -> None:
+        scratch = _take_scratch(job.sharing)
+        cancel = _NO_CANCEL if job.sharing.work < LONG_WORK else _NO_CANCEL.copy()
+
+        def slots(board: NDArray[np.int64]) -> bytes:
+            memory = (id(weights.flat), id(weights.packed), id(board), job.hands, id(totals), id(scratch), id(cancel))
+            return self._frame(*memory, *job.numbers, *addresses)
+
+        if cancel is _NO_CANCEL:
+            self._call("run", job.helpers, slots)
+        else:
+            _interruptibly(partial(self._call, "run", job.helpers, slots), cancel)
+        if scratch.size <= MAX_IDLE_SCRATCH:
+            _idle_scratch.append(scratch)
+
+    def bind(self, weights: Weights, arrays: Arrays, batch: Batch) -> Callable[[], object]:
+        """`run` on the same arrays again and again, with the checks done once. For one thread at a time."""
+        job = self._job(batch)
+        addresses = self._addresses(weights, arrays, batch, job, None)
+        scratch = None if job.helpers else allocate(job.sharing.share_size)
+        if scratch is None:
+            call = partial(self._execute, weights, job, addresses, None)
+        else:
+            memory = (id(weights.flat), id(weights.packed), id(_NO_BOARD), 1, id(None), id(scratch), id(_NO_CANCEL))
+            call = partial(self._code.call, "run", self._frame(*memory, *job.numbers, *addresses))
+        vars(call)["keeps_alive"] = (weights, job, scratch, list(arrays.values()))
+        return call
+
+    def _call(self, name: str, helpers: int, slots: Callable[[NDArray[np.int64]], bytes]) -> None:
+        if not helpers:
+            self._code.call(name, slots(_NO_BOARD))
+        elif pool.lock.locked():  # the workers are busy, so this caller does all its parts itself
+            board = new_board()
+            self._code.call(name, slots(board))
+        else:
+            with pool.lock:
+                pool.wake(helpers)
+                self._code.call(name, slots(pool.board))
+
+    def _job(self, batch: Batch) -> _Job:
+        key = batch.size, batch.steps, get_threads()
+        even = batch.lengths is None and batch.only is None
+        if even and (job := self._even_jobs.get(key)):
+            return job
+        sharing = share(batch, self._needs, key[2])
+        leading = {axes: batch.shape(axes) for axes in Axes}
+        hands = max(1, min(key[2], self._needs.summed_size * sharing.shares // WORDS_PER_HAND))
+        job = _Job(
+            sharing,
+            [leading[type.axes] + type.shape for type in self.types.values()],
+            hands,
+            max(sharing.shares, sharing.team, hands) - 1,
+            (id(sharing.sequences), *sharing[1:6], batch.joined),
+        )
+        if even:
+            if len(self._even_jobs) >= 16:
+                self._even_jobs.clear()
+            self._even_jobs[key] = job
+        return job
+
+    def _addresses(self, weights: Weights, arrays: Arrays, batch: Batch, job: _Job, totals: Floats | None) -> list[int]:
+        """The last line of defence: generated code trusts what passes here."""
+        if weights.flat.size < self.parameters.size or weights.packed.size != self._needs.packed_size:
+            raise ValueError("these weights were packed for another program")
+        if self.totals.spans:
+            _check_flat("totals", totals, self.totals.size)
+        addresses = []
+        for (name, dtype), shape in zip(self.dtypes.items(), job.shapes, strict=True):
+            array = arrays.get(name)
+            if array is None and name not in self.inputs:
+                padded = batch.lengths is not None and not batch.joined
+                array = arrays[name] = (np.zeros if padded else np.empty)(shape, dtype)
+            elif not (
+                isinstance(array, np.ndarray) and array.shape == shape and array.dtype == dtype and has_rows(array)
+            ):
+                raise ValueError(f"expected {name} to be {dtype} of shape {shape} with contiguous rows")
+            addresses.append(id(array))
+        return addresses
+
+
+def has_rows(array: NDArray[Any]) -> bool:
+    """Whether kernels can use an array of 32-bit numbers as it is: any strides will do, except on the last axis."""
+    return array.flags.aligned and (array.strides[-1] == 4 or array.shape[-1] == 1 or not array.size)
+
+
+def _check_flat(name: str, flat: Floats | None, size: int) -> None:
+    if flat is None or flat.dtype != _FLOAT or flat.strides != (4,) or flat.size < size:
+        raise ValueError(f"expected the {name} as one buffer of {size} float32 numbers")
+
+
+def _take_scratch(sharing: Sharing) -> Floats:
+    words = sharing.shares * sharing.share_size
+    try:
+        scratch = _idle_scratch.pop()
+        if scratch.size >= words:
+            return scratch
+        del scratch
+    except IndexError:
+        pass
+    try:
+        return allocate(words)
+    except MemoryError:
+        advice = "train with truncate=, or use a smaller batch or shorter sequences"
+        raise MemoryError(f"this job needs {words / 2**28:,.1f} GiB of memory: {advice}") from None
+
+
+def _interruptibly(work: Callable[[], None], cancel: NDArray[np.int64]) -> None:
+    """Python handles signals only between its own instructions, so the main thread must stay out of the kernel."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    with ThreadPoolExecutor(1) as executor:
+        try:
+            executor.submit(work).result()
+        finally:
+            cancel[0] = 1
+
+
+def compile(graph: Graph) -> Program:
+    """The program for a graph, from this process's memory, from the disk cache, or from the compiler."""
+    return _load(json.dumps(to_json(graph)), target.current)
+
+
+@lru_cache(maxsize=64)
+def _load(description: str, processor: target.Target) -> Program:
+    graph = from_json(json.loads(description))
+
+    def build() -> bytes:
+        plan = Plan(graph, processor)
+        needs = Needs(
+            plan.size, plan.tape_width, plan.packed_size, len(plan.cleared), plan.chunk, plan.cost, plan.splits
+        )
+        return json.dumps(needs).encode() + b"\n" + assemble(print_program(plan))
+
+    needs, _, object_file = remembered(f"{processor} {description}", build).partition(b"\n")
+    return Program(graph, Needs(*json.loads(needs)), Code(object_file, "pack", "run"))

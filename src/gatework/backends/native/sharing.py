@@ -1,0 +1,93 @@
+"""Divide a batch among threads."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatework.backends.layout import round_up
+from gatework.backends.native.plan import MAX_TEAM
+from gatework.graph import Axes, Shape
+
+MIN_WORK = 2**21  # multiply-adds that repay waking a thread
+TAPE_BUDGET = 2**26  # words; past this, long sequences go a few at a time
+
+
+class Batch(NamedTuple):
+    """How many sequences there are, and how long.
+
+    An array of steps is (size, steps, width), or (sum of lengths, width) when the sequences are `joined`.
+    """
+
+    size: int
+    steps: int
+    lengths: NDArray[np.int64] | None = None  # None when all are `steps` long
+    joined: bool = False
+    only: NDArray[np.int64] | None = None  # the distinct sequences to run, when not all
+
+    @classmethod
+    def of_joined(cls, lengths: NDArray[np.int64]) -> "Batch":
+        """Sequences that lie end to end."""
+        return cls(len(lengths), int(lengths.max(initial=0)), lengths, joined=True)
+
+    def shape(self, axes: Axes) -> Shape:
+        """The shape of an array, up to its width."""
+        if self.joined and axes == Axes.STEP:
+            return (int(self.all_lengths().sum()),)
+        return (self.size, self.steps)[:axes]
+
+    def all_lengths(self) -> NDArray[np.int64]:
+        """Each sequence's length."""
+        return np.full(self.size, self.steps) if self.lengths is None else self.lengths
+
+
+class Needs(NamedTuple):
+    """What running a program takes; see `Plan`."""
+
+    size: int
+    tape_width: int
+    packed_size: int
+    summed_size: int
+    chunk: int
+    cost: int
+    splits: bool
+
+
+class Sharing(NamedTuple):
+    """Who runs which sequences; see `Frame`."""
+
+    sequences: NDArray[np.int64]
+    shares: int
+    team: int
+    share_size: int
+    chunk: int
+    tape_rows: int
+    work: int
+
+
+def share(batch: Batch, needs: Needs, threads: int) -> Sharing:
+    """Give each thread adjacent sequences in order of length, with equal numbers of real steps."""
+    lengths = batch.all_lengths()
+    if lengths.shape != (batch.size,) or (batch.size and not 0 <= lengths.min() <= lengths.max() <= batch.steps):
+        raise ValueError(f"expected {batch.size} lengths from 0 to {batch.steps}, got {lengths}")
+    chosen = np.arange(batch.size) if batch.only is None else batch.only % batch.size
+    order = chosen[np.argsort(-lengths[chosen], kind="stable")]
+    size = len(order)
+    starts = np.cumsum(lengths) - lengths if batch.joined else np.zeros_like(lengths)
+    rows = np.cumsum(np.maximum(lengths[order], 1))
+    total = int(rows[-1]) if size else 0
+    work = total * needs.cost
+
+    # Each share has sums of its own to clear and collect, and reads all the weights for itself.
+    worthwhile = work // (MIN_WORK + 8 * needs.summed_size)
+    shares = max(1, min(threads, worthwhile, size // (4 if needs.splits else 1)))
+    team = min(threads, MAX_TEAM) if needs.splits and shares == 1 and work >= MIN_WORK // 8 else 1
+    bounds = np.searchsorted(rows - lengths[order] / 2, np.arange(shares + 1) * (total / shares), "right")
+    bounds[0], bounds[-1] = 0, size
+
+    largest = max(1, int((bounds[1:] - bounds[:-1]).max()))
+    chunk = min(needs.chunk, max(4, TAPE_BUDGET // max(1, batch.steps * needs.tape_width)))
+    chunk = min(chunk, round_up(-(-largest // -(-largest // chunk)), 2))  # chunks of about equal size
+    tape_rows = round_up(1 + (int(rows[min(chunk, size) - 1]) if size else 0), 16)
+    sequences = np.concatenate([bounds, np.stack([order, starts[order], lengths[order]], 1).ravel()], dtype=np.int64)
+    return Sharing(sequences, shares, team, needs.size + tape_rows * needs.tape_width, chunk, tape_rows, work)

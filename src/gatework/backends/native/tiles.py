@@ -1,0 +1,57 @@
+"""Choose how matrix products fill the vector registers.
+
+A tile is some rows of the batch by some vectors of each product in a kernel. One vector of one product is a
+*column*, and takes one register for each row. Columns that do not fit together run in turns.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gatework.backends.native.target import Target
+from gatework.graph import Node
+
+HEIGHTS = (6, 4, 2)  # an odd number of rows is rounded up; what the extra row computes is not used
+IN_FLIGHT = 8  # independent sums that keep two multiply-add units of latency four busy
+
+Column = tuple[int, int]  # which product, which of the strip's vectors
+Operands = Sequence[Mapping[Node, int]]  # for each product, the length of each vector that it reads
+
+
+class Strip(NamedTuple):
+    """Adjacent vectors of every product, and the columns of each turn."""
+
+    vectors: int
+    turns: list[list[Column]]
+
+
+def strips(operands: Operands, vectors: int, height: int, target: Target) -> list[Strip]:
+    """The strip that repeats across the width, and then the narrower one that ends it, if any."""
+    limit = IN_FLIGHT if height == 1 else (target.registers - 1) // (height + 1)
+    # Products that read the same vectors share their loads when they are in one turn.
+    kinds = [list(lengths) for lengths in operands]
+    order = sorted(range(len(operands)), key=lambda product: (-len(kinds[product]), kinds.index(kinds[product])))
+
+    def strip(size: int) -> Strip:
+        columns = [(product, vector) for product in order for vector in range(size)]
+        return Strip(size, [columns[i : i + limit] for i in range(0, len(columns), limit)])
+
+    def cycles(size: int) -> float:
+        repeats, rest = divmod(vectors, size)
+        return repeats * _cycles(strip(size), operands, height) + _cycles(strip(rest), operands, height)
+
+    # The narrowest strip that is about the fastest has the least code, and the fewest weights to keep in cache.
+    costs = {size: cycles(size) for size in range(1, min(vectors, limit) + 1)}
+    size = min(size for size, cost in costs.items() if cost <= 1.03 * min(costs.values()))
+    return [strip(size)] + ([strip(vectors % size)] if vectors % size else [])
+
+
+def _cycles(strip: Strip, operands: Operands, height: int) -> float:
+    """A rough time for one tile, on a core that starts two loads and two multiply-adds in a cycle."""
+    total = 0.0
+    for turn in strip.turns:
+        lengths = {vector: length for product, _ in turn for vector, length in operands[product].items()}
+        for vector, length in lengths.items():
+            columns = sum(vector in operands[product] for product, _ in turn)
+            loads = columns + height
+            total += length * (max(columns * height, loads, IN_FLIGHT) + loads / 4) / 2
+    return total
