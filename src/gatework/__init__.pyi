@@ -1,0 +1,41 @@
+from .backends.native import get_threads as get_threads, set_threads as set_threads
+from .cells import GRU as GRU, LSTM as LSTM, Elman as Elman, Jordan as Jordan
+from .language.cell import Cell as Cell, cell as cell
+from .language.functions import (
+    concat as concat,
+    dropout as dropout,
+    exp as exp,
+    identity as identity,
+    layer_norm as layer_norm,
+    log as log,
+    maximum as maximum,
+    minimum as minimum,
+    relu as relu,
+    sigmoid as sigmoid,
+    softmax as softmax,
+    softplus as softplus,
+    sqrt as sqrt,
+    tanh as tanh,
+)
+from .language.initializers import glorot as glorot, normal as normal, orthogonal as orthogonal, uniform as uniform
+from .language.roles import Biases as Biases, Gains as Gains, Input as Input, State as State, Weights as Weights, t as t
+from .language.vec import Vec as Vec
+from .language.widths import CellError as CellError
+from .layers import (
+    Bidirectional as Bidirectional,
+    Dense as Dense,
+    Dropout as Dropout,
+    Embedding as Embedding,
+    Last as Last,
+    Max as Max,
+    Mean as Mean,
+    Normalize as Normalize,
+    Parallel as Parallel,
+    Residual as Residual,
+)
+from .loading import load as load
+from .network import Network as Network, NetworkState as NetworkState, Sequential as Sequential, Stream as Stream
+from .storage import ModelFileError as ModelFileError
+from .training.history import History as History
+from .training.optimizers import SGD as SGD, Adam as Adam, AdamW as AdamW, RMSProp as RMSProp
+from .training.trainer import Trainer as Trainer

@@ -1,0 +1,42 @@
+"""Starting values for parameters: a number, an array, or a function of (generator, shape)."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gatework.backends.layout import Floats
+from gatework.graph import Shape
+
+Initializer = ArrayLike | Callable[["np.random.Generator", Shape], ArrayLike]
+
+
+def glorot(rng: "np.random.Generator", shape: Shape) -> ArrayLike:
+    """Uniform, scaled to keep the variance of values and of gradients (Glorot and Bengio 2010)."""
+    limit = np.sqrt(6 / sum(shape))
+    return rng.uniform(-limit, limit, shape)
+
+
+def orthogonal(rng: "np.random.Generator", shape: Shape) -> ArrayLike:
+    """A random matrix that keeps lengths, so that a state neither fades nor grows (Saxe et al. 2014)."""
+    q, r = np.linalg.qr(rng.standard_normal((max(shape), min(shape))))
+    q *= np.sign(np.diagonal(r))
+    return q if q.shape == shape else q.T
+
+
+def normal(deviation: float) -> Initializer:
+    """Gaussian around zero."""
+    return lambda rng, shape: rng.normal(0, deviation, shape)
+
+
+def uniform(low: float, high: float) -> Initializer:
+    """Uniform between two bounds."""
+    return lambda rng, shape: rng.uniform(low, high, shape)
+
+
+def initial_value(name: str, initializer: Initializer, rng: "np.random.Generator", shape: Shape) -> Floats:
+    """Apply an initializer."""
+    value = np.asarray(initializer(rng, shape) if callable(initializer) else initializer, np.float32)
+    if value.shape not in ((), shape):
+        raise ValueError(f"expected {name} to start as a number or an array of shape {shape}, got {value.shape}")
+    return np.broadcast_to(value, shape)

@@ -1,0 +1,204 @@
+"""The layers that are not cells: dense, embedding, dropout, pooling, and ways to combine layers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import accumulate
+from operator import add
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from gatework.graph import Axes, Node, ops
+from gatework.graph.signatures import BACKWARD
+from gatework.language.cell import cell
+from gatework.language.functions import Activation, activate, check_rate
+from gatework.language.initializers import Initializer, normal
+from gatework.language.model import Block, Scope, Signal, check_size
+from gatework.language.roles import Biases, Input, Weights, t
+from gatework.language.vec import Vec
+
+Layers = Block | Sequence["Layers"]  # a list is layers one after another
+
+
+def id_fields(layers: Layers) -> int:
+    """How many ids some layers read at each step."""
+    if isinstance(layers, Block):
+        return layers.id_fields
+    return id_fields(layers[0]) if isinstance(layers, list | tuple) and layers else 0
+
+
+def build(layers: Layers, x: Signal, scope: Scope) -> Signal:
+    """Add a layer, or a list of them, to a network."""
+    if isinstance(layers, list | tuple):
+        for index, layer in enumerate(layers):
+            x = build(layer, x, scope.nested(index))
+        return x
+    if not isinstance(layers, Block):
+        raise TypeError(f"expected a layer such as GRU(64) or Last(), got {layers!r}")
+    if layers.id_fields != (x.node.width if x.node.type.integer else 0):
+        raise ValueError(f"expected an Embedding first in the network, or first in every branch there; got {layers}")
+    return layers.build(x, scope)
+
+
+@cell
+def _dense(x: Input, W: Weights, b: Biases, *, activation: Activation) -> Vec:
+    return activate(activation, W.y @ x[t] + b.y)
+
+
+class Dense(Block):
+    """activation(W.y @ x + b.y), at each step or after pooling. It takes a cell's `bias`, `init` and `frozen`."""
+
+    def __init__(self, size: int, activation: Activation = None, **options: Any) -> None:
+        self._cell = _dense(check_size("Dense's size", size), activation=activation, **options)
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        return self._cell.build(x, scope)
+
+    def __repr__(self) -> str:
+        return repr(self._cell).replace("_dense", "Dense", 1).replace(", activation=None", "")
+
+
+@dataclass(frozen=True)
+class Embedding(Block):
+    """A learned vector for each id: a row of E.x. The network's input size is then the vocabulary.
+
+    With `fields=k`, x is (batch, time, k), and the vectors of each step's k ids are added up.
+    """
+
+    size: int
+    fields: int = 1
+    init: Mapping[str, Initializer] = field(default_factory=dict, repr=False)
+
+    @property
+    def id_fields(self) -> int:
+        return check_size("Embedding's fields", self.fields)
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        assert scope.vocabulary
+        shape = scope.vocabulary, check_size("Embedding's size", self.size)
+        table = scope.with_rules(self.init, ()).parameter("E.x", shape, normal(self.fields**-0.5))
+        return Signal.of(reduce(add, (ops.gather(table, x.node, i) for i in range(self.fields))))
+
+
+@dataclass(frozen=True)
+class Dropout(Block):
+    """In training, zero each value with probability p, afresh at each step, and scale up the rest."""
+
+    p: float
+
+    def __post_init__(self) -> None:
+        check_rate(self.p)
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        return x._replace(node=x.node * scope.mask(x.node.axes, x.node.width, self.p)) if self.p else x
+
+
+@dataclass(frozen=True)
+class Normalize(Block):
+    """(x - mean.x) / scale.x. Unless they are given, the first `Trainer.fit` takes both from its training data."""
+
+    mean: ArrayLike | None = field(default=None, repr=False)
+    scale: ArrayLike | None = field(default=None, repr=False)
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        def statistic(name: str, given: ArrayLike | None, default: float) -> Node:
+            stored = scope.parameter(name, x.node.type.shape, default if given is None else given, frozen=True)
+            return ops.broadcast(stored, x.node.type)
+
+        centred = x.node - statistic("mean.x", self.mean, 0)
+        if self.mean is None and self.scale is None:
+            scope.unfitted[scope.prefix] = centred
+        return x._replace(node=centred / statistic("scale.x", self.scale, 1))
+
+
+class _Pooling(Block):
+    """Pooling is a recurrence like any other, so it has a state, a gradient, and no memory for each step."""
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        if x.node.axes != Axes.STEP:
+            raise ValueError(f"{self} has no time axis to pool over: an earlier layer has already pooled it")
+        return Signal.of(self.pool(x))
+
+    def pool(self, x: Signal) -> Node:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+
+class Last(_Pooling):
+    """The final step of each sequence. For features that were computed backward, that is the first."""
+
+    def pool(self, x: Signal) -> Node:
+        starts = accumulate((width for width, _ in x.runs), initial=0)
+        parts = [(ops.part(x.node, start, width), way) for start, (width, way) in zip(starts, x.runs, strict=False)]
+        return ops.concat([ops.final(ops.close(ops.open_delay(part.width, way), part)) for part, way in parts])
+
+
+class Mean(_Pooling):
+    """The mean over the real steps of each sequence."""
+
+    def pool(self, x: Signal) -> Node:
+        # Kahan's summation: the lost low bits are carried along, or a long sequence's mean would drift.
+        total, lost = ops.open_delay(x.node.width), ops.open_delay(x.node.width)
+        term = x.node + lost
+        ops.close(total, total + term)
+        ops.close(lost, term - (total.args[1] - total))
+        steps = ops.fold(lambda steps: steps + 1, 1).map("maximum", 1)
+        return ops.final(total) / ops.broadcast(steps, ops.final(total).type)
+
+
+class Max(_Pooling):
+    """The largest value of each feature over the real steps of each sequence."""
+
+    def pool(self, x: Signal) -> Node:
+        begun = ops.open_delay(1)
+        begun = ops.broadcast(ops.close(begun, begun.constant(1)), x.node.type)
+        return ops.fold(lambda largest: begun.map("select", x.node.map("maximum", largest), x.node), x.node.width)
+
+
+def _side_by_side(signals: Sequence[Signal]) -> Signal:
+    if len({signal.node.axes for signal in signals}) != 1:
+        raise ValueError("expected one or more branches that all pool over time, or that all do not")
+    return Signal(ops.concat([signal.node for signal in signals]), sum((signal.runs for signal in signals), ()))
+
+
+@dataclass(frozen=True)
+class Bidirectional(Block):
+    """A cell run forward in time and a second one run backward, with their outputs concatenated."""
+
+    cell: Layers
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        scopes = scope.nested("forward"), replace(scope.nested("backward"), direction=BACKWARD)
+        return _side_by_side([build(self.cell, x, each) for each in scopes])
+
+
+@dataclass(frozen=True)
+class Parallel(Block):
+    """Branches on the same input, with their outputs concatenated. A branch is a layer or a list of layers."""
+
+    branches: Sequence[Layers]
+
+    @property
+    def id_fields(self) -> int:
+        return id_fields(self.branches)
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        return _side_by_side([build(branch, x, scope.nested(i)) for i, branch in enumerate(self.branches)])
+
+
+@dataclass(frozen=True)
+class Residual(Block):
+    """A layer, or a list of layers, with its input added to its output."""
+
+    layer: Layers
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        y = build(self.layer, x, scope)
+        if y.node.type != x.node.type:
+            raise ValueError(f"expected {self.layer} to give {x.node.type} like its input, got {y.node.type}")
+        return y._replace(node=x.node + y.node)

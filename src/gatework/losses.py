@@ -1,0 +1,78 @@
+"""Losses as equations, and the graph that adds a loss and its gradients to a network's."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from gatework.graph import Graph, Node, ops
+from gatework.language.functions import minimum, softplus
+from gatework.language.vec import Vec, apply
+from gatework.passes.gradient import gradient
+
+Loss = str | Callable[[Vec, Vec], Vec]
+
+
+def _huber(y: Vec, target: Vec) -> Vec:
+    error = abs(y - target)
+    near = minimum(error, 1)
+    return near * (error - 0.5 * near)
+
+
+EQUATIONS: dict[str, Callable[[Vec, Vec], Vec]] = {
+    "mse": lambda y, target: (y - target) ** 2,
+    "mae": lambda y, target: abs(y - target),
+    "huber": _huber,
+    "binary_cross_entropy": lambda logit, target: softplus(logit) - logit * target,
+}
+CROSS_ENTROPY = "cross_entropy"
+
+
+def check_loss(loss: Loss) -> None:
+    """Refuse what is neither a loss's name nor an equation."""
+    if not callable(loss) and loss not in (*EQUATIONS, CROSS_ENTROPY):
+        names = ", ".join([*EQUATIONS, CROSS_ENTROPY])
+        raise ValueError(f"expected a loss among {names}, or a function of (y, target), got {loss!r}")
+
+
+def _cross_entropy(logits: Node, label: Node) -> Node:
+    shifted = ops.below_peak(logits)
+    is_label = Node("iota", (), logits.type).map("equal", ops.broadcast(label, logits.type))
+    return ops.reduce("sum", shifted.map("exp")).map("log") - ops.reduce("sum", is_label.map("select", shifted, 0))
+
+
+class Objective(NamedTuple):
+    """Which loss is wanted of a network, on what data."""
+
+    loss: Loss
+    target_width: int
+    weighted: bool
+
+    def graph(self, network: Graph, wrt: Sequence[str] | None = None, inputs: Sequence[str] = ()) -> Graph:
+        """The sums "loss" and "count", whose ratio is the mean loss, in place of the output "y".
+
+        With `wrt`, they follow the gradient of that sum for each parameter, in the parameters' own layout; it
+        is zero for those not named. Each of `inputs` gets an output "gradient of ..." too.
+        """
+        y = network.outputs["y"]
+        target = ops.data("target", y.axes, self.target_width)
+        present = target.map("equal", target)  # NaN marks a missing target
+        stand_in = present.map("select", target, 0.5)  # where a loss is likely to be finite
+        if self.loss == CROSS_ENTROPY:
+            losses = _cross_entropy(y, stand_in)
+        else:
+            [losses] = apply(EQUATIONS[self.loss] if isinstance(self.loss, str) else self.loss, y, stand_in)
+        if losses.width != present.width:  # then a step counts only with all of its targets
+            present = ops.broadcast(ops.reduce("sum", present).map("equal", present.width), losses.type)
+        losses = present.map("select", losses, 0)
+        if self.weighted:
+            weight = ops.broadcast(ops.data("weight", y.axes, 1), losses.type)
+            losses, present = losses * weight, present * weight
+
+        outputs = {}
+        if wrt is not None:
+            stored = {node.attr: node for node in network.find("parameter")}
+            sources = {name: stored.get(name) or ops.parameter(name, network.parameters[name]) for name in wrt}
+            sources |= {f"gradient of {name}": network.inputs[name] for name in inputs}
+            outputs = {name: ops.zeros(ops.parameter(name, shape).type) for name, shape in network.parameters.items()}
+            outputs |= zip(sources, gradient({losses: losses.constant(1)}, list(sources.values())), strict=True)
+        others = {name: node for name, node in network.outputs.items() if name != "y"}
+        return network.with_outputs({**outputs, "loss": ops.total(losses), "count": ops.total(present), **others})

@@ -1,0 +1,206 @@
+"""Check what users pass in, and turn it into the arrays that programs take."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gatework.backends.native import Batch, Program
+from gatework.backends.native.program import Arrays, has_rows
+from gatework.graph import Axes
+from gatework.language.model import KEYS, Model
+from gatework.losses import CROSS_ENTROPY, Loss, Objective, check_loss
+
+Array = NDArray[Any]
+Sequences = Any  # (batch, time, features), or a list of (time, features)
+
+BLOCK = 2**22  # numbers that are checked at a time, so that a memory map is never all in memory
+
+
+def numbers(value: ArrayLike, name: str) -> Array:
+    """An array of real numbers, of any type."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"expected {name} to be a regular array of numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"expected {name} to hold real numbers, got {array.dtype}")
+    if isinstance(value, np.ndarray) and hasattr(value, "mask"):  # a masked array, without importing numpy.ma
+        return np.where(value.mask, np.nan, array)
+    return array
+
+
+def for_program(program: Program, arrays: Arrays) -> Arrays:
+    """Replace each input that kernels cannot read as it is by a copy that they can."""
+    for name, array in arrays.items():
+        dtype = program.dtypes.get(name)
+        if dtype is not None and not (array.dtype == dtype and has_rows(array)):
+            with np.errstate(invalid="ignore"):  # padding may be NaN
+                arrays[name] = array.astype(dtype, order="C")
+    return arrays
+
+
+def read_inputs(x: Sequences, lengths: ArrayLike | None, model: Model) -> tuple[Array, Batch]:
+    """x with its shape and ids checked, but still of the caller's type."""
+    bare = model.vocabulary is not None and model.features == 1  # ids need no axis of features
+    if isinstance(x, list | tuple):
+        if lengths is not None:
+            raise ValueError("expected lengths= only with a padded array: a list's sequences have their own")
+        array, counts = _join(x, "x", model.features, bare)
+        batch = Batch.of_joined(counts)
+    else:
+        array = numbers(x, "x")
+        if bare and array.ndim == 2:
+            array = array[..., None]
+        elif array.ndim != 3 or array.shape[2] != model.features or bare:
+            expected = "(batch, time)" if bare else f"(batch, time, {model.features})"
+            hint = "; x[None] makes a batch of one" if array.ndim == 2 - bare else ""
+            raise ValueError(f"expected x of shape {expected} or a list of sequences, got {array.shape}{hint}")
+        size, steps, _ = array.shape
+        batch = Batch(size, steps, None if lengths is None else _read_lengths(lengths, size, steps))
+    if model.vocabulary is not None:
+        _check_ids(array, batch, "x", "ids", model.vocabulary)
+    return array, batch
+
+
+def _join(items: Sequences, name: str, width: int | None, bare: bool) -> tuple[Array, NDArray[np.int64]]:
+    arrays = []
+    for index, item in enumerate(items):
+        array = item if type(item) is np.ndarray and item.dtype.kind in "fi" else numbers(item, f"{name}[{index}]")
+        if array.ndim == 1 and (bare or not len(array)):
+            array = array.reshape(len(array), width or 1)
+        if array.ndim != 2 or array.shape[1] != (width := width or array.shape[1]):
+            expected = "(time,)" if bare and width == 1 else f"(time, {width or 'features'})"
+            raise ValueError(f"expected {name}[{index}] of shape {expected}, got {np.shape(item)}")
+        arrays.append(array)
+    joined = np.concatenate(arrays) if arrays else np.zeros((0, width or 1), np.float32)
+    return joined, np.array([len(array) for array in arrays], np.int64)
+
+
+def _read_lengths(lengths: ArrayLike, size: int, steps: int) -> NDArray[np.int64]:
+    array = numbers(lengths, "lengths")
+    if array.shape != (size,):
+        raise ValueError(f"expected {size} lengths, one for each sequence, got shape {array.shape}")
+    wrong = ~((array >= 0) & (array <= steps) & (array == np.floor(array)))
+    if wrong.any():
+        index = wrong.argmax()
+        raise ValueError(f"expected whole lengths from 0 to {steps}, got {array[index]} for sequence {index}")
+    return array.astype(np.int64)
+
+
+def read_examples(
+    model: Model, loss: Loss, x: Sequences, y: Sequences, lengths: ArrayLike | None, sample_weight: Sequences
+) -> tuple[Arrays, Batch, Objective]:
+    """The arrays "x", "target" and perhaps "weight", checked but still of the caller's types."""
+    check_loss(loss)
+    inputs, batch = read_inputs(x, lengths, model)
+    output = model.output
+    width = 1 if loss == CROSS_ENTROPY else None if callable(loss) else output.width
+    target = _read_rows(y, "targets", batch, output.axes, width)
+    rows = batch if output.axes == Axes.STEP else None
+    if loss == CROSS_ENTROPY:
+        if output.width == 1:
+            raise ValueError("expected one output for each class, got 1: use binary_cross_entropy for yes or no")
+        _check_ids(target, rows, "targets", "classes (or NaN if missing)", output.width, missing=True)
+    elif loss == "binary_cross_entropy":
+        refuse(target, rows, "targets", "values from 0 to 1", lambda block: (block < 0) | (block > 1))
+    arrays = {"x": inputs, "target": target}
+    if sample_weight is not None:
+        arrays["weight"] = _read_weights(sample_weight, batch, output.axes)
+        refuse(
+            arrays["weight"], rows, "sample_weight", "finite weights of 0 or more", lambda w: ~(w >= 0) | np.isinf(w)
+        )
+    return arrays, batch, Objective(loss, target.shape[-1], sample_weight is not None)
+
+
+def _read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int | None) -> Array:
+    """One vector for each sequence or step of a batch. A single number needs no axis of its own."""
+    if axes == Axes.STEP and batch.joined:
+        if not hasattr(value, "__len__") or len(value) != batch.size:
+            raise ValueError(f"expected {name} for each of {batch.size} sequences, as a list like x")
+        array, counts = _join(value, name, width, bare=width in (1, None))
+        if (counts != batch.lengths).any():
+            i = (counts != batch.lengths).argmax()
+            raise ValueError(
+                f"expected {name}[{i}] to have {batch.all_lengths()[i]} steps like x[{i}], got {counts[i]}"
+            )
+        return array
+    array, leading = numbers(value, name), batch.shape(axes)
+    if array.shape == leading and width in (1, None):
+        return array[..., None]
+    if array.shape[:-1] != leading or array.shape[-1] != (width or max(1, array.shape[-1])):
+        expected = leading if width == 1 else (*leading, width or "features")
+        pooling = axes == Axes.STEP and array.shape in (leading[:1], (batch.size, width))
+        hint = "; for one target per sequence, pool with Last(), Mean() or Max()" if pooling else ""
+        raise ValueError(f"expected {name} of shape {expected}, got {array.shape}{hint}")
+    return array
+
+
+def _read_weights(weights: Sequences, batch: Batch, axes: Axes) -> Array:
+    if axes == Axes.SEQUENCE or (np.iterable(weights) and np.ndim(next(iter(weights), 0))):
+        return _read_rows(weights, "sample_weight", batch, axes, 1)
+    each = _read_rows(weights, "sample_weight", batch, Axes.SEQUENCE, 1)
+    if batch.joined:
+        return np.repeat(each, batch.all_lengths(), 0)
+    return np.broadcast_to(each[:, None], (batch.size, batch.steps, 1))
+
+
+def _check_ids(array: Array, batch: Batch | None, name: str, what: str, count: int, missing: bool = False) -> None:
+    def is_wrong(ids: Array) -> Array:
+        wrong = (ids < 0) | (ids >= count)
+        if ids.dtype.kind == "f":
+            wrong |= ids > np.floor(ids) if missing else ids != np.floor(ids)
+        return wrong
+
+    refuse(array, batch, name, f"whole {what} from 0 to {count - 1}", is_wrong)
+
+
+def refuse(array: Array, batch: Batch | None, name: str, expected: str, is_wrong: Callable[[Array], Array]) -> None:
+    """Raise at the first real value that is wrong, with its position. `batch` is None if there are no steps."""
+    for origin, block in _blocks(array):
+        if not (wrong := is_wrong(block)).any():
+            continue
+        places = np.argwhere(wrong) + origin
+        if batch and batch.lengths is not None and not batch.joined:
+            places = places[places[:, 1] < batch.lengths[places[:, 0]]]
+        if len(places):
+            place = list(places[0])
+            value = array[tuple(place)]
+            if batch and batch.joined:
+                ends = np.cumsum(batch.all_lengths())
+                sequence = np.searchsorted(ends, place[0], "right")
+                place[:1] = sequence, place[0] - ends[sequence] + batch.all_lengths()[sequence]
+            labels = ("sequence", "step", "feature") if batch else ("sequence", "feature")
+            where = ", ".join(f"{label} {index}" for label, index in zip(labels, place, strict=True))
+            raise ValueError(f"expected {name} to hold {expected}, got {value} at {where}")
+
+
+def _blocks(array: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
+    """Pieces of an array, each with the index of its first element."""
+    if array.size <= BLOCK or array.ndim == 1:
+        yield (0,) * array.ndim, array
+    elif count := BLOCK // array[0].size:
+        for start in range(0, len(array), count):
+            yield (start, *[0] * (array.ndim - 1)), array[start : start + count]
+    else:
+        for index, row in enumerate(array):
+            for origin, block in _blocks(row):
+                yield (index, *origin), block[None]
+
+
+def dropout_keys(names: frozenset[str], batch: Batch, rngs: "dict[Axes, np.random.Generator]") -> Arrays:
+    """Random keys for those of a program's inputs that seed dropout."""
+    return {
+        name: rngs[axes].integers(-(2**31), 2**31, (*batch.shape(axes), 1), np.int32)
+        for axes, name in KEYS.items()
+        if name in names
+    }
+
+
+def as_given(array: Array, batch: Batch, axes: Axes) -> Sequences:
+    """An output in the form of the input: a list for a list."""
+    if not (batch.joined and axes == Axes.STEP):
+        return array
+    ends = np.cumsum(batch.all_lengths()).tolist()
+    return [array[start:end] for start, end in zip([0, *ends], ends, strict=False)]

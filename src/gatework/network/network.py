@@ -1,0 +1,174 @@
+"""The network that users hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from fnmatch import filter as matching
+from math import prod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gatework import storage
+from gatework.backends.native import Batch, Program
+from gatework.backends.native.program import Arrays
+from gatework.files import PathLike
+from gatework.graph import Axes
+from gatework.language.model import Model
+from gatework.losses import Loss
+from gatework.network.data import Array, Sequences, as_given, dropout_keys, for_program, read_examples, read_inputs
+from gatework.network.parameters import Parameters
+from gatework.network.programs import Programs
+from gatework.network.state import NetworkState, state_values
+from gatework.network.stream import Stream, generate
+
+
+class Network:
+    """A recurrent network and its parameters, compiled when it is first used.
+
+    It takes (batch, time, features), ids of shape (batch, time) if it starts with an `Embedding`, or a list of
+    sequences of any lengths. Many threads may call one network at once.
+    """
+
+    params: Parameters
+    programs: Programs
+
+    def _adopt(self, model: Model, values: Mapping[str, ArrayLike]) -> None:
+        self.params = Parameters(model.graph.parameters, values)
+        self.model = model
+
+    @classmethod
+    def from_model(cls, model: Model, values: Mapping[str, ArrayLike]) -> Self:
+        """A network from a graph and its parameters, however they were made."""
+        network = object.__new__(cls)
+        network._adopt(model, values)
+        return network
+
+    @property
+    def model(self) -> Model:
+        """The graph, and all else that is not a parameter's value."""
+        return self.programs.model
+
+    @model.setter
+    def model(self, model: Model) -> None:
+        self.programs = Programs(model)
+        self.params.on_assign = self.programs.mark_fitted
+
+    def __call__(self, x: Sequences, lengths: ArrayLike | None = None) -> Sequences:
+        """The output for whole sequences. With `lengths`, x is padded, and the padding comes out zero."""
+        programs = self.programs
+        array, batch = read_inputs(x, lengths, programs.model)
+        return as_given(self._run(programs.forward, {"x": array}, batch)["y"], batch, programs.model.output.axes)
+
+    def run(
+        self, x: Sequences, state: NetworkState | None = None, lengths: ArrayLike | None = None
+    ) -> tuple[Sequences, NetworkState]:
+        """The output and the state after it. Pass that state back to continue the same sequences."""
+        array, batch = read_inputs(x, lengths, self.model)
+        arrays = self._run(self.programs.forward_with_state, {"x": array, "state": self._state(state, batch)}, batch)
+        return as_given(arrays["y"], batch, self.model.output.axes), NetworkState(arrays["next state"])
+
+    def gradients(
+        self,
+        x: Sequences,
+        targets: Sequences,
+        loss: Loss = "mse",
+        lengths: ArrayLike | None = None,
+        *,
+        sample_weight: Sequences = None,
+        state: NetworkState | None = None,
+        seed: int | None = None,
+        inputs: bool = False,
+    ) -> tuple[float, dict[str, Any]]:
+        """The mean loss, and its exact gradient for each parameter that is not frozen.
+
+        NaN targets are left out; with no target at all, the loss and gradients are zero. Dropout acts only when
+        a `seed` is given. `inputs=True` adds the gradients "x", and "state" if one was given.
+        """
+        model = self.model
+        arrays, batch, objective = read_examples(model, loss, x, targets, lengths, sample_weight)
+        program = self.programs.objective(objective, True, state is not None, seed is not None, inputs)
+        if state is not None:
+            arrays["state"] = self._state(state, batch)
+        if seed is not None:
+            arrays |= dropout_keys(program.inputs, batch, dict.fromkeys(Axes, np.random.default_rng(seed)))
+        layout = program.totals
+        totals = layout.zeros()
+        self._run(program, arrays, batch, totals)
+        scale = 1 / (float(totals[layout.start("count")]) or 1)
+        totals *= scale
+        gradients = {name: layout.view(totals, name) for name in model.graph.parameters if name not in model.frozen}
+        for name, axes in (("x", Axes.STEP), ("state", Axes.SEQUENCE)) if inputs else ():
+            if (gradient := arrays.get(f"gradient of {name}")) is not None:
+                gradients[name] = as_given(gradient * scale, batch, axes)
+        return float(totals[layout.start("loss")]), gradients
+
+    def _state(self, state: NetworkState | None, batch: Batch) -> Array:
+        if state is None:
+            return self.programs.fresh_state(batch.size)
+        self.programs.require_forward("state=")
+        return state_values(state, batch.size, self.programs.state_width)
+
+    def _run(self, program: Program, arrays: Arrays, batch: Batch, totals: Array | None = None) -> Arrays:
+        return program.run(self.params.weights(program), for_program(program, arrays), batch, totals)
+
+    def stream(self, state: NetworkState | None = None) -> Stream:
+        """An object that takes one step at a time, from a fresh start or from a state."""
+        return Stream(self, state)
+
+    def generate(self, prefix: Sequences, steps: int, *, temperature: float = 0, seed: int | None = None) -> Array:
+        """Read a prefix, then feed each output back in, and return the next `steps` inputs.
+
+        A network of ids picks the likeliest, or samples if `temperature` is above zero.
+        """
+        return generate(self, prefix, steps, temperature, seed)
+
+    @property
+    def frozen(self) -> frozenset[str]:
+        """The parameters that training leaves alone."""
+        return self.model.frozen
+
+    def freeze(self, *patterns: str) -> Self:
+        """Keep the parameters that match any pattern, such as "0.*", from being trained."""
+        self.model = replace(self.model, frozen=self.frozen | self._matching(patterns))
+        return self
+
+    def unfreeze(self, *patterns: str) -> Self:
+        """Let the parameters that match any pattern be trained."""
+        self.model = replace(self.model, frozen=self.frozen - self._matching(patterns))
+        return self
+
+    def _matching(self, patterns: tuple[str, ...]) -> set[str]:
+        for pattern in patterns:
+            if not matching(self.params, pattern):
+                raise ValueError(f"{pattern!r} matches none of the parameters {', '.join(self.params)}")
+        return {name for pattern in patterns for name in matching(self.params, pattern)}
+
+    def save(self, path: PathLike) -> None:
+        """Write one safetensors file that `gatework.load` reads, without the source of any custom cell."""
+        storage.write(path, "Network", self.to_tree())
+
+    def to_tree(self) -> storage.Tree:
+        """The network as JSON data and arrays."""
+        return {"model": self.model.to_json(), "parameters": dict(self.params)}
+
+    @classmethod
+    def from_tree(cls, tree: storage.Tree) -> Self:
+        """The reverse of `to_tree`. The graph is verified against the arrays before anything compiles."""
+        return cls.from_model(Model.from_json(tree["model"]), tree["parameters"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_tree, (self.to_tree(),)
+
+    def __repr__(self) -> str:
+        model, shapes = self.model, self.model.graph.parameters
+        source = f"{model.features} inputs" if model.vocabulary is None else f"ids below {model.vocabulary}"
+        count = sum(map(prod, shapes.values()))
+        lines = [f"{type(self).__name__}: {source} -> {model.output.type}, {count:,} parameters"]
+        for index, layer in enumerate(model.layers):
+            lines.append(f"  {index}: {layer}")
+            own = [name for name in shapes if name.startswith(f"{index}.")]
+            lines += [f"       {name} {shapes[name]}{' frozen' * (name in model.frozen)}" for name in own]
+        return "\n".join(lines)

@@ -1,0 +1,73 @@
+"""A network's parameters by name."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from gatework.backends.layout import Floats, Layout
+from gatework.backends.native import Program, Weights
+from gatework.graph import Shape
+from gatework.network.data import numbers
+
+
+class Parameters(Mapping[str, Floats]):
+    """Reading gives a read-only copy, so a change is always an assignment: `net.params["0.W.r"] = array`.
+
+    Kernels read `flat`. Whoever writes to it directly calls `changed` afterwards.
+    """
+
+    def __init__(self, shapes: Mapping[str, Shape], values: Mapping[str, ArrayLike]) -> None:
+        self.layout = Layout(shapes)
+        for name in shapes:  # before any memory is taken, since the shapes may come from a file
+            self._check(name, values[name])
+        self.flat = self.layout.flatten(values)
+        self.on_assign: Callable[[Iterable[str]], None] = lambda names: None
+        self.packed: dict[Program, Weights] = {}
+
+    def __getitem__(self, key: Any) -> Floats:
+        array = self.layout.view(self.flat, self._name(key)).copy()
+        array.flags.writeable = False
+        return array
+
+    def __setitem__(self, key: Any, value: ArrayLike) -> None:
+        self.update({key: value})
+
+    def update(self, values: Mapping[Any, ArrayLike]) -> None:
+        """Assign several parameters; none changes unless all fit."""
+        checked = {(name := self._name(key)): self._check(name, value) for key, value in values.items()}
+        for name, array in checked.items():
+            self.layout.view(self.flat, name)[...] = array
+        self.on_assign(checked)
+        self.changed()
+
+    def changed(self) -> None:
+        """Forget what was packed. The new dictionary also tells streams that theirs is out of date."""
+        self.packed = {}
+
+    def weights(self, program: Program) -> Weights:
+        """The parameters as a program takes them."""
+        packed = self.packed
+        if (weights := packed.get(program)) is None:
+            weights = packed[program] = program.pack(self.flat)
+        return weights
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.layout.shapes)
+
+    def __len__(self) -> int:
+        return len(self.layout.shapes)
+
+    def __repr__(self) -> str:
+        return f"Parameters({self.layout.shapes})"
+
+    def _name(self, key: Any) -> str:
+        if key not in self.layout.shapes:
+            raise KeyError(f"expected one of {', '.join(self)}, got {key!r}")
+        return str(key)
+
+    def _check(self, name: str, value: ArrayLike) -> ArrayLike:
+        array = numbers(value, name)
+        if array.shape != self.layout.shapes[name]:
+            raise ValueError(f"expected {name} of shape {self.layout.shapes[name]}, got {array.shape}")
+        return array

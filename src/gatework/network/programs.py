@@ -1,0 +1,73 @@
+"""The programs that one model compiles to, each when it is first needed."""
+
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from gatework.backends import native
+from gatework.backends.layout import Floats
+from gatework.backends.native import Program
+from gatework.graph import Graph
+from gatework.language.model import Model
+from gatework.losses import Objective
+from gatework.passes.modes import runs_backward, with_state, without_dropout
+
+
+class Programs:
+    """Variants of a model's graph, compiled."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._plain = model.graph.with_outputs({"y": model.output})
+        self.runs_backward = runs_backward(self._plain)
+        self.objective = lru_cache(16)(self._objective)
+        self.fresh_state = lru_cache(16)(self._fresh_state)
+
+    def mark_fitted(self, assigned: Iterable[str]) -> None:
+        """A `Normalize` layer whose statistics were assigned has nothing left to learn."""
+        for prefix in self.model.unfitted:
+            if not {f"{prefix}mean.x", f"{prefix}scale.x"}.isdisjoint(assigned):
+                self.model = self.model.fitted(prefix)
+
+    def graph(self, *, stateful: bool = False, dropout: bool = False) -> Graph:
+        """The graph from x to y; with `stateful`, also from "state" to "next state"."""
+        graph = self._stateful if stateful else self._plain
+        return graph if dropout else without_dropout(graph)
+
+    @cached_property
+    def _stateful(self) -> Graph:
+        return with_state(self._plain)
+
+    @cached_property
+    def state_width(self) -> int:
+        """Numbers in one sequence's state."""
+        return self._stateful.outputs["next state"].width
+
+    def _fresh_state(self, size: int) -> Floats:
+        """The state of sequences that have not begun."""
+        return np.broadcast_to(np.zeros(self.state_width, np.float32), (size, self.state_width))
+
+    def require_forward(self, feature: str) -> None:
+        """Refuse to take a sequence in pieces when each output needs all of it."""
+        if self.runs_backward:
+            raise ValueError(f"{feature} needs a network that runs forward in time, but this one has a backward layer")
+
+    @cached_property
+    def forward(self) -> Program:
+        """Inference from a fresh start."""
+        return native.compile(self.graph())
+
+    @cached_property
+    def forward_with_state(self) -> Program:
+        """Inference with state in and out."""
+        return native.compile(self.graph(stateful=True))
+
+    def _objective(
+        self, objective: Objective, gradients: bool, stateful: bool, dropout: bool, of_inputs: bool = False
+    ) -> Program:
+        """The loss, and perhaps its gradients; see `Objective.graph`."""
+        graph = self.graph(stateful=stateful, dropout=dropout)
+        trainable = [name for name in graph.parameters if name not in self.model.frozen]
+        inputs = [name for name, node in graph.inputs.items() if of_inputs and not node.type.integer]
+        return native.compile(objective.graph(graph, trainable if gradients else None, inputs))

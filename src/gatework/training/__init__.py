@@ -1,0 +1,1 @@
+"""Optimisers, batching, the trainer and its diagnostics."""

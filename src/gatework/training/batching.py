@@ -1,0 +1,180 @@
+"""Examples, and the pieces of them that one update or one evaluation takes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gatework.backends.native import Batch
+from gatework.backends.native.program import Arrays
+from gatework.graph import Axes
+from gatework.language.model import Model
+from gatework.losses import Loss, Objective
+from gatework.network.data import Sequences, read_examples, refuse
+
+Indices = NDArray[np.int64]
+
+LENGTH_POOL = 50  # batches that are sorted together when grouping by length
+
+
+class Piece(NamedTuple):
+    """Some steps of some sequences."""
+
+    arrays: Arrays
+    batch: Batch
+    objective: Objective
+    continues: bool  # whether it starts from the state that the piece before it ended in
+    scored: bool  # False before the last window of a network that pools
+
+
+class Batching(NamedTuple):
+    """How to cut examples into pieces; see `Trainer.fit`."""
+
+    size: int
+    truncate: int | None = None
+    carry_state: bool = False
+    group_by_length: bool = False
+
+    @property
+    def stateful(self) -> bool:
+        """Whether state passes from piece to piece."""
+        return self.carry_state or self.truncate is not None
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Checked arrays, which may be memory maps: only what a piece needs is ever copied."""
+
+    arrays: Arrays
+    batch: Batch
+    objective: Objective
+    pools: bool
+    lengths: Indices
+    starts: Indices
+    chosen: Indices
+
+    @classmethod
+    def read(
+        cls,
+        model: Model,
+        loss: Loss,
+        x: Sequences,
+        y: Sequences,
+        lengths: ArrayLike | None = None,
+        weight: Sequences = None,
+    ) -> Examples:
+        """Check a user's data."""
+        arrays, batch, objective = read_examples(model, loss, x, y, lengths, weight)
+        pools = model.output.axes == Axes.SEQUENCE
+        if arrays["x"].dtype.kind == "f":
+            refuse(arrays["x"], batch, "x", "finite numbers (fill gaps, and flag them in a feature)", _not_finite)
+        refuse(arrays["target"], None if pools else batch, "targets", "finite numbers, or NaN if missing", np.isinf)
+        steps = batch.all_lengths()
+        return cls(arrays, batch, objective, pools, steps, np.cumsum(steps) - steps, np.arange(batch.size))
+
+    def split(self, fraction: float, rng: np.random.Generator | None) -> tuple[Examples, Examples]:
+        """Hold out random sequences, or the last ones if there is no generator, or the end of a single one."""
+        single = self.batch.size == 1 and not self.pools
+        count = int(self.lengths[0]) if single else self.batch.size
+        if not 0 < fraction < 1 or count < 2:
+            raise ValueError(f"expected a validation fraction between 0 and 1 of 2 or more, got {fraction} of {count}")
+        cut = count - min(max(1, round(fraction * count)), count - 1)
+        if single:
+            return self._between(0, cut), self._between(cut, count)
+        order = rng.permutation(count) if rng else self.chosen
+        return replace(self, chosen=np.sort(order[:cut])), replace(self, chosen=np.sort(order[cut:]))
+
+    def _between(self, start: int, stop: int) -> Examples:
+        arrays = {name: (a[None] if self.batch.joined else a)[:, start:stop] for name, a in self.arrays.items()}
+        return replace(self, arrays=arrays, batch=Batch(1, stop - start), lengths=np.array([stop - start]))
+
+    def groups(self, batching: Batching, rng: np.random.Generator | None) -> list[Indices]:
+        """The sequences of each batch."""
+        order = rng.permutation(self.chosen) if rng else self.chosen
+        if batching.group_by_length:
+            order = order[np.lexsort((self.lengths[order], np.arange(len(order)) // (LENGTH_POOL * batching.size)))]
+        groups = [order[start : start + batching.size] for start in range(0, len(order), batching.size)]
+        return [groups[i] for i in rng.permutation(len(groups))] if rng and batching.group_by_length else groups
+
+    def windows(self, group: Indices, truncate: int | None) -> int:
+        """How many pieces a batch is cut into."""
+        return max(1, -(-int(self.lengths[group].max()) // truncate)) if truncate else 1
+
+    def pieces(self, group: Indices, batching: Batching) -> Iterator[Piece]:
+        """One batch, window by window."""
+        lengths, count = self.lengths[group], self.windows(group, batching.truncate)
+        size = batching.truncate or self.batch.steps
+        # When only the end of a sequence is scored, the last window should be the full one.
+        origin = lengths - count * size if self.pools else np.zeros_like(lengths)
+        for window in range(count):
+            start = origin + window * size
+            arrays, batch = self._take(group, np.maximum(start, 0), np.minimum(start + size, lengths))
+            yield Piece(
+                arrays, batch, self.objective, window > 0 or batching.carry_state, window == count - 1 or not self.pools
+            )
+
+    def _take(self, group: Indices, start: Indices, stop: Indices) -> tuple[Arrays, Batch]:
+        index: Any
+        if self.batch.lengths is None:
+            index, batch = (group, slice(start[0], stop[0])), Batch(len(group), int(stop[0] - start[0]))
+            if len(group) == 1 or (np.diff(group) == 1).all():  # a view, not a copy
+                index = slice(group[0], group[-1] + 1), index[1]
+        else:
+            counts = np.maximum(stop - start, 0)
+            first = start + self.starts[group] * self.batch.joined
+            steps = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+            index, batch = (steps if self.batch.joined else (np.repeat(group, counts), steps), Batch.of_joined(counts))
+        return {name: a[group if self.pools and name != "x" else index] for name, a in self.arrays.items()}, batch
+
+
+def _not_finite(block: NDArray[Any]) -> NDArray[np.bool_]:
+    """As float32, which is how kernels will see it."""
+    with np.errstate(over="ignore"):
+        return ~np.isfinite(block.astype(np.float32, copy=False))
+
+
+class Batches:
+    """An iterable of (x, y), (x, y, lengths) or (x, y, lengths, sample_weight), or a function that makes one."""
+
+    def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]], read: Callable[..., Examples]) -> None:
+        self._source, self._read = source, read
+        self.once = isinstance(source, Iterator)
+        self.count = len(source) if hasattr(source, "__len__") else None  # type: ignore[arg-type]
+
+    def __iter__(self) -> Iterator[Examples]:
+        for item in self._source() if callable(self._source) else self._source:
+            if not isinstance(item, tuple | list) or not 2 <= len(item) <= 4:
+                raise TypeError(f"expected targets y, or else x to yield (x, y) batches, got {type(item).__name__}")
+            yield self._read(*item)
+
+    def sample(self) -> Iterable[Examples]:
+        """All the batches, or the first hundred of an iterator, which still yields them afterwards."""
+        if not isinstance(self._source, Iterator):
+            return self
+        first = list(islice(self._source, 100))
+        self._source = chain(first, self._source)
+        return Batches(first, self._read)
+
+
+def epoch(
+    data: Examples | Batches, batching: Batching, rng: np.random.Generator | None = None
+) -> tuple[int | None, Iterator[Piece]]:
+    """How many pieces one pass over the data has, if that is known, and the pieces."""
+    if isinstance(data, Batches):
+        pieces = (piece for each in data if each.batch.size for piece in each.pieces(each.chosen, batching))
+        return None if batching.truncate else data.count, pieces
+    groups = data.groups(batching, rng)
+    count = sum(data.windows(group, batching.truncate) for group in groups)
+    return count, (piece for group in groups for piece in data.pieces(group, batching))
+
+
+def large_batches(data: Examples | Iterable[Examples]) -> Iterator[Piece]:
+    """The data in order, in pieces that are large enough to be efficient and small enough for memory."""
+    for each in [data] if isinstance(data, Examples) else data:
+        words = max(1, int(each.lengths.max(initial=0)) * sum(array.shape[-1] for array in each.arrays.values()))
+        yield from epoch(each, Batching(max(1, 2**23 // words)))[1]

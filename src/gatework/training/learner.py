@@ -1,0 +1,148 @@
+"""One piece of data at a time: its loss, its gradient, and the update."""
+
+from collections.abc import Iterable
+from functools import partial
+from math import isfinite, nan
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatework.backends.layout import Floats
+from gatework.backends.native import Program, Weights
+from gatework.backends.native.program import Arrays
+from gatework.graph import Axes
+from gatework.network import Network
+from gatework.network.data import dropout_keys, for_program
+from gatework.storage import Tree
+from gatework.training.batching import Piece
+from gatework.training.optimizers import Optimizer
+from gatework.training.update import Updater
+
+
+class Outcome(NamedTuple):
+    """What one piece gave. Nothing has changed until it is passed to `Learner.commit`."""
+
+    loss: float  # the sum, and not the mean
+    weight: float  # of the targets that it sums over
+    norms: NDArray[np.float64]  # of the mean loss's gradient
+    state: Floats | None
+    batches: int
+
+    @property
+    def finite(self) -> bool:
+        """Whether the gradient can be used."""
+        return isfinite(self.loss + self.norms.sum())
+
+
+class Learner:
+    """A network with its optimiser's memory and the state that it carries between pieces."""
+
+    def __init__(self, net: Network, optimizer: Optimizer, clip: float | None, weight_noise: float, seed: int) -> None:
+        self.net, self.optimizer, self.clip, self.weight_noise, self.seed = (net, optimizer, clip, weight_noise, seed)
+        self.memories = [net.params.layout.zeros() for _ in range(optimizer.memories)]
+        self.state: Floats | None = None
+        # All randomness follows from the seed and these counts, so a checkpoint need hold no generator.
+        self.updates = self.pieces = self.batches = 0
+        self._updaters: dict[object, Updater] = {}
+        self._weights: Weights | None = None
+        self._dirty = False
+
+    def rng(self, purpose: int, count: int) -> np.random.Generator:
+        """A generator that depends only on the seed and these numbers."""
+        return np.random.default_rng([self.seed, purpose, count])
+
+    @property
+    def updater(self) -> Updater:
+        """The one for the parameters that are trainable now."""
+        key = self.net.frozen, self.optimizer
+        if key not in self._updaters:
+            self._updaters = {key: Updater(self.net.model, self.net.params.flat, self.optimizer, self.memories)}
+        return self._updaters[key]
+
+    def attempt(self, piece: Piece, stateful: bool) -> Outcome:
+        """Compute a piece's gradient, with dropout and weight noise."""
+        updater, batches = self.updater, self.batches + (not piece.continues)
+        if self._dirty:  # by a gradient that was dropped or interrupted
+            updater.gradient[:] = 0
+        self._dirty = piece.scored
+        program = self.net.programs.objective(piece.objective, piece.scored, stateful, True)
+        arrays = self._inputs(program, piece, self.state)
+        if program.inputs & {"sequence key", "step key"}:  # a sequence keeps its mask from window to window
+            rngs = {Axes.SEQUENCE: self.rng(1, batches), Axes.STEP: self.rng(2, self.pieces)}
+            arrays |= dropout_keys(program.inputs, piece.batch, rngs)
+        self._weights = program.pack(self._noisy_parameters(), self._weights)
+        totals = updater.gradient if piece.scored else program.totals.zeros()
+        program.run(self._weights, arrays, piece.batch, totals)
+        loss, count = _take_sums(program, totals)
+        if not piece.scored or not count:
+            return Outcome(0, 0, np.zeros(len(updater.names)), arrays.get("next state"), batches)
+        norms = updater.norms(partial(arrays.__getitem__, "x")) / count
+        return Outcome(loss, count, norms, arrays.get("next state"), batches)
+
+    def commit(self, outcome: Outcome, lr: float) -> None:
+        """Update the parameters, unless the gradient is not finite, and move on."""
+        self.state, self.batches = outcome.state, outcome.batches
+        self.pieces += 1
+        if not outcome.finite:
+            self.state = None  # or one overflow would spoil the rest of the sequence
+        elif outcome.weight:
+            norm = float(outcome.norms @ outcome.norms) ** 0.5
+            clipping = 1 if self.clip is None else min(1, self.clip / (norm + 1e-6))
+            self.updates += 1
+            self.updater.apply(clipping / outcome.weight, lr, self.updates)
+            self.net.params.changed()
+            self._dirty = False
+
+    def evaluate(self, pieces: Iterable[Piece], stateful: bool) -> float:
+        """The mean loss, or NaN if there is no target."""
+        loss = count = 0.0
+        state = None
+        for piece in pieces:
+            program = self.net.programs.objective(piece.objective, False, stateful, False)
+            totals = program.totals.zeros()
+            arrays = program.run(
+                self.net.params.weights(program), self._inputs(program, piece, state), piece.batch, totals
+            )
+            state = arrays.get("next state")
+            sums = _take_sums(program, totals)
+            loss, count = loss + sums[0] * piece.scored, count + sums[1] * piece.scored
+        return loss / count if count else nan
+
+    def _inputs(self, program: Program, piece: Piece, state: Floats | None) -> Arrays:
+        arrays = for_program(program, dict(piece.arrays))
+        if "next state" in program.types:
+            size = piece.batch.size
+            if state is None or not piece.continues:
+                state = self.net.programs.fresh_state(size)
+            arrays["state"] = state[:size] if len(state) >= size else np.pad(state, ((0, size - len(state)), (0, 0)))
+        return arrays
+
+    def _noisy_parameters(self) -> Floats:
+        params = self.net.params
+        if not self.weight_noise:
+            return params.flat
+        noise = self.rng(3, self.pieces).standard_normal(params.layout.size, np.float32)
+        for name in self.net.frozen:
+            noise[params.layout.spans[name]] = 0
+        return params.flat + np.float32(self.weight_noise) * noise
+
+    def to_tree(self) -> Tree:
+        """All that training has changed, besides the parameters."""
+        return {name: getattr(self, name) for name in ("seed", "memories", "state", "updates", "pieces", "batches")}
+
+    def restore(self, tree: Tree) -> None:
+        """The reverse of `to_tree`."""
+        for mine, saved in zip(self.memories, tree["memories"], strict=True):
+            mine[:] = saved
+        self.state = tree["state"]
+        self.seed, self.updates, self.pieces, self.batches = (
+            int(tree[k]) for k in ("seed", "updates", "pieces", "batches")
+        )
+
+
+def _take_sums(program: Program, totals: Floats) -> tuple[float, float]:
+    loss, count = program.totals.start("loss"), program.totals.start("count")
+    sums = float(totals[loss]), float(totals[count])
+    totals[loss] = totals[count] = 0
+    return sums

@@ -1,0 +1,98 @@
+"""Optimisers, as equations that the same compiler turns into one kernel. The formulas are PyTorch's."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, fields
+from math import isfinite
+from typing import ClassVar
+
+from gatework.language.functions import sqrt
+from gatework.language.vec import Vec
+
+
+@dataclass(frozen=True)
+class Optimizer(ABC):
+    """A rule that turns a gradient into new parameters."""
+
+    lr: float
+    memories: ClassVar[int]  # how many numbers the rule keeps for each parameter
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            limit = 1 if field.name in ("betas", "alpha") else float("inf")
+            if not all(isfinite(v) and 0 <= v < limit for v in (value if field.name == "betas" else [value])):
+                raise ValueError(f"expected {field.name} to be at least 0 and below {limit}, got {value!r}")
+
+    def corrections(self, step: int) -> tuple[float, ...]:
+        """Numbers that depend on the count of updates, from 1, and that `update` takes last."""
+        return ()
+
+    @abstractmethod
+    def update(self, p: Vec, g: Vec, lr: Vec, *memories_and_corrections: Vec) -> tuple[Vec, ...]:
+        """The new parameter and memories, from the parameter and its gradient."""
+
+
+@dataclass(frozen=True)
+class SGD(Optimizer):
+    """Gradient descent, with momentum if asked."""
+
+    lr: float = 0.01
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    memories = 1
+
+    def update(self, p: Vec, g: Vec, lr: Vec, *rest: Vec) -> tuple[Vec, ...]:
+        [velocity] = rest
+        velocity = self.momentum * velocity + (g + self.weight_decay * p)
+        return p - lr * velocity, velocity
+
+
+@dataclass(frozen=True)
+class RMSProp(Optimizer):
+    """Each step is divided by a running root mean square of the gradient (Tieleman and Hinton 2012)."""
+
+    lr: float = 0.01
+    alpha: float = 0.99
+    eps: float = 1e-8
+    weight_decay: float = 0.0
+    momentum: float = 0.0
+    memories = 2
+
+    def update(self, p: Vec, g: Vec, lr: Vec, *rest: Vec) -> tuple[Vec, ...]:
+        square, velocity = rest
+        g = g + self.weight_decay * p
+        square = self.alpha * square + (1 - self.alpha) * g**2
+        velocity = self.momentum * velocity + g / (sqrt(square) + self.eps)
+        return p - lr * velocity, square, velocity
+
+
+@dataclass(frozen=True)
+class Adam(Optimizer):
+    """Running means of the gradient and its square (Kingma and Ba 2015). Weight decay adds to the gradient."""
+
+    lr: float = 1e-3
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-8
+    weight_decay: float = 0.0
+    memories = 2
+
+    def corrections(self, step: int) -> tuple[float, ...]:
+        return tuple(1 / (1 - beta**step) for beta in self.betas)
+
+    def update(self, p: Vec, g: Vec, lr: Vec, *rest: Vec) -> tuple[Vec, ...]:
+        return self._adam(p, g + self.weight_decay * p, lr, *rest)
+
+    def _adam(self, p: Vec, g: Vec, lr: Vec, m: Vec, v: Vec, m_unbias: Vec, v_unbias: Vec) -> tuple[Vec, ...]:
+        m = self.betas[0] * m + (1 - self.betas[0]) * g
+        v = self.betas[1] * v + (1 - self.betas[1]) * g**2
+        return p - lr * m_unbias * m / (sqrt(v * v_unbias) + self.eps), m, v
+
+
+@dataclass(frozen=True)
+class AdamW(Adam):
+    """Adam with weight decay that shrinks the parameters directly (Loshchilov and Hutter 2019)."""
+
+    weight_decay: float = 0.01
+
+    def update(self, p: Vec, g: Vec, lr: Vec, *rest: Vec) -> tuple[Vec, ...]:
+        return self._adam(p - lr * self.weight_decay * p, g, lr, *rest)

@@ -1,0 +1,212 @@
+"""One call of `Trainer.fit`: the loop over epochs, when it stops, and its checkpoints."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from itertools import islice
+from math import inf, nan
+from time import perf_counter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatework import storage
+from gatework.backends.layout import Floats
+from gatework.files import PathLike
+from gatework.training.batching import Batches, Batching, Examples, epoch
+from gatework.training.history import History
+from gatework.training.learner import Learner, Outcome
+from gatework.training.progress import Report
+
+Callback = Callable[[History], object]
+
+START_UP = 0.05  # the share of a time budget that passes before the schedule follows the clock
+
+
+@dataclass
+class Tally:
+    """The epoch so far."""
+
+    shuffle: int  # the count that its order of examples follows from
+    norms: NDArray[np.float64]
+    pieces: int = 0
+    updates: int = 0
+    skipped: int = 0
+    loss: float = 0.0
+    weight: float = 0.0
+    lr: float = nan
+
+    def add(self, outcome: Outcome, lr: float) -> None:
+        """Count one piece."""
+        self.pieces, self.lr = self.pieces + 1, lr
+        if not outcome.finite:
+            self.skipped += 1
+        elif outcome.weight:
+            self.updates, self.norms = self.updates + 1, self.norms + outcome.norms
+            self.loss, self.weight = self.loss + outcome.loss, self.weight + outcome.weight
+
+    @property
+    def mean_loss(self) -> float:
+        """Over the pieces that were learned from."""
+        return self.loss / self.weight if self.weight else nan
+
+
+@dataclass
+class Run:
+    """The settings are those of `Trainer.fit`."""
+
+    learner: Learner
+    data: Examples | Batches
+    validate: Callable[[], float] | None
+    batching: Batching
+    shuffle: bool
+    epochs: float
+    patience: int | None
+    target_loss: float | None
+    max_seconds: float
+    schedule: Callable[[float], float]
+    callbacks: Sequence[Callback]
+    checkpoint: PathLike | None
+    began: float
+    history: History = field(default_factory=History)
+    tally: Tally | None = None
+    best: Floats | None = None  # the parameters after the best epoch
+
+    def train(self, report: Report) -> None:
+        """Run epochs until there is a reason to stop."""
+        with _Interrupts() as interrupts:
+            try:
+                while not (reason := self.history.stopped or self._reason_to_stop()):
+                    self._epoch(report, interrupts)
+                    if [callback for callback in self.callbacks if callback(self.history)]:
+                        self.history.stopped = "callback"
+                    self._save()
+            except KeyboardInterrupt:
+                self._save()
+                raise
+        self.history.stopped = reason
+        report(1, self._status)
+        if self.best is not None:
+            self.learner.net.params.flat[:] = self.best
+            self.learner.net.params.changed()
+
+    def _epoch(self, report: Report, interrupts: _Interrupts) -> None:
+        learner = self.learner
+        if self.tally is None:
+            learner.state, self.tally = None, Tally(learner.pieces, np.zeros(len(learner.updater.names)))
+        tally = self.tally
+        count, pieces = epoch(self.data, self.batching, learner.rng(0, tally.shuffle) if self.shuffle else None)
+        for piece in islice(pieces, tally.pieces, None):
+            outcome = learner.attempt(piece, self.batching.stateful)
+            spent = self._seconds() / self.max_seconds
+            done = (len(self.history) + (tally.pieces / count if count else 0)) / self.epochs
+            done = min(1, max(done, (spent - START_UP) / (1 - START_UP)))
+            lr = learner.optimizer.lr * self.schedule(done)
+            with interrupts.deferred():
+                learner.commit(outcome, lr)
+                tally.add(outcome, lr)
+            report(done, self._status)
+            if spent >= 1:
+                break
+        if not tally.pieces:
+            raise ValueError("expected at least one example to train on, got none")
+        validation_loss = self.validate() if self.validate else None
+        with interrupts.deferred():
+            self._record(tally, validation_loss)
+
+    def _record(self, tally: Tally, validation_loss: float | None) -> None:
+        history = self.history
+        history.loss.append(tally.mean_loss)
+        history.validation_loss += [] if validation_loss is None else [validation_loss]
+        history.learning_rate.append(tally.lr)
+        history.seconds.append(self._seconds())
+        history.skipped.append(tally.skipped)
+        for name, norm in zip(self.learner.updater.names, tally.norms / (tally.updates or nan), strict=True):
+            history.gradient_norms.setdefault(name, []).append(float(norm))
+        if self._watched[-1] < (inf if history.best_epoch is None else self._watched[history.best_epoch]):
+            history.best_epoch = len(history) - 1
+            self.best = None if self.patience is None else self.learner.net.params.flat.copy()
+        self.tally = None
+
+    @property
+    def _watched(self) -> list[float]:
+        return self.history.validation_loss or self.history.loss
+
+    def _reason_to_stop(self) -> str | None:
+        history = self.history
+        if not history:
+            return None if self.epochs else "epochs"
+        since_best = len(history) - (0 if history.best_epoch is None else history.best_epoch + 1)
+        reasons = {
+            "target_loss": self.target_loss is not None and self._watched[-1] <= self.target_loss,
+            "patience": self.patience is not None and since_best >= max(1, self.patience),
+            "max_seconds": self._seconds() >= self.max_seconds,
+            "epochs": len(history) >= self.epochs,
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)
+
+    def _seconds(self) -> float:
+        return perf_counter() - self.began
+
+    def _status(self) -> str:
+        history = self.history
+        loss = self.tally.mean_loss if self.tally else history.loss[-1] if history else nan
+        validation = f"  validation {history.validation_loss[-1]:.4g}" if history.validation_loss else ""
+        return f"epoch {len(history) + bool(self.tally)}  loss {loss:.4g}{validation}"
+
+    def _save(self) -> None:
+        if self.checkpoint is not None:
+            run = {"history": asdict(self.history), "tally": self.tally and asdict(self.tally), "best": self.best}
+            optimizer = type(self.learner.optimizer).__name__
+            training = {**run, "seconds": self._seconds(), "learner": self.learner.to_tree(), "optimizer": optimizer}
+            storage.write(self.checkpoint, "Network", {**self.learner.net.to_tree(), "training": training})
+
+    def resume(self, path: PathLike) -> None:
+        """Take up where a checkpoint left off."""
+        net, optimizer = self.learner.net, type(self.learner.optimizer).__name__
+        tree = storage.read(path)[1]
+        if "training" not in tree:
+            raise ValueError(f"expected {path} to be a checkpoint, got a saved model")
+        saved = tree["training"]
+        if list(tree["parameters"]) != list(net.params) or saved["optimizer"] != optimizer:
+            raise ValueError(f"expected {path} to be a checkpoint of this network with {optimizer}, got another")
+        net.params.update(tree["parameters"])
+        self.learner.restore(saved["learner"])
+        self.history, self.best = History(**saved["history"]), saved["best"]
+        self.tally = saved["tally"] and Tally(**saved["tally"])
+        self.began -= saved["seconds"]
+
+
+class _Interrupts:
+    """Lets Ctrl-C through at once, except in the middle of an update."""
+
+    def __init__(self) -> None:
+        self._deferring = self._pending = False
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        self._active = on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+    def __enter__(self) -> _Interrupts:
+        if self._active:
+            signal.signal(signal.SIGINT, self._handle)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._active:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def _handle(self, *_: object) -> None:
+        if not self._deferring:
+            raise KeyboardInterrupt
+        self._pending = True
+
+    @contextmanager
+    def deferred(self) -> Iterator[None]:
+        self._deferring = True
+        yield
+        self._deferring = False
+        if self._pending:
+            raise KeyboardInterrupt

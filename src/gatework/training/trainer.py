@@ -1,0 +1,209 @@
+"""The trainer that users hold."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from math import inf, nan
+from numbers import Real
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gatework.files import PathLike
+from gatework.language.model import check_size
+from gatework.losses import Loss, check_loss
+from gatework.network import Network
+from gatework.network.data import Sequences
+from gatework.training.batching import Batches, Batching, Examples, epoch, large_batches
+from gatework.training.history import History
+from gatework.training.learner import Learner
+from gatework.training.normalizing import fit_normalizers
+from gatework.training.optimizers import Adam, Optimizer
+from gatework.training.progress import progress_bar
+from gatework.training.run import Callback, Run
+from gatework.training.schedules import Schedule, schedule_function
+
+DEFAULT_EPOCHS = 10
+
+
+class Trainer:
+    """Trains a network in place, by backpropagation through time.
+
+    `loss` is "mse", "mae", "huber", "binary_cross_entropy" or "cross_entropy", or an equation such as
+    `lambda y, target: abs(y - target)`. NaN targets are left out. The optimiser is `Adam()` unless given.
+    `clip` bounds the norm of the whole gradient; None turns that off. `weight_noise` is the deviation of
+    Gaussian noise that is added to the parameters while each gradient is computed.
+    """
+
+    def __init__(
+        self,
+        net: Network,
+        loss: Loss = "mse",
+        optimizer: Optimizer | None = None,
+        seed: int | None = None,
+        *,
+        clip: float | None = 1.0,
+        weight_noise: float = 0.0,
+    ) -> None:
+        check_loss(loss)
+        if not isinstance(optimizer, Optimizer | None):
+            raise TypeError(f"expected an optimizer such as Adam(1e-3), got {optimizer!r}")
+        if not (clip is None or clip > 0) or not weight_noise >= 0:
+            raise ValueError(
+                f"expected clip above 0 or None, and weight_noise of 0 or more, got {clip} and {weight_noise}"
+            )
+        self.net, self.loss = net, loss
+        self.history = History()  # of the latest fit, even if that was interrupted
+        self._learner = Learner(
+            net, optimizer or Adam(), clip, weight_noise, int(np.random.default_rng(seed).integers(2**63))
+        )
+
+    def fit(
+        self,
+        x: Sequences,
+        y: Sequences = None,
+        epochs: int | None = None,
+        batch_size: int = 32,
+        *,
+        lengths: ArrayLike | None = None,
+        sample_weight: Sequences = None,
+        truncate: int | None = None,
+        carry_state: bool = False,
+        shuffle: bool = True,
+        group_by_length: bool = False,
+        validation: Any = None,
+        patience: int | None = None,
+        target_loss: float | None = None,
+        max_seconds: float | None = None,
+        schedule: Schedule = None,
+        callbacks: Sequence[Callback] = (),
+        checkpoint: PathLike | None = None,
+        resume: bool = False,
+        progress: bool = True,
+    ) -> History:
+        """Train on arrays, memory maps or lists of sequences. Calling it again trains further.
+
+        Without y, x is an iterable of (x, y[, lengths[, sample_weight]]) batches, or a function that returns
+        one for each epoch. Ctrl-C raises as usual, with the network, `history` and the checkpoint up to date.
+
+        epochs: 10 by default; no limit if there is `max_seconds`, and 1 for an iterator.
+        sample_weight: one for each sequence, or for each step.
+        truncate: update every so many steps, passing the state on but not the gradient.
+        carry_state: row i of each batch continues row i of the one before, so nothing is shuffled.
+        validation: (x, y[, lengths[, sample_weight]]), an iterable of those, or a fraction to hold out.
+        patience: stop after this many epochs with no new best, and restore the best parameters.
+        target_loss: stop at this loss. Both watch the validation loss if there is one.
+        schedule: "linear", "cosine", "one_cycle", or a function from the share done to a factor on the rate.
+        callbacks: each is called with the history after every epoch, and stops training by returning True.
+        checkpoint: a file to save to after every epoch. With `resume`, continue from it if it exists.
+        """
+        began = perf_counter()
+        batching = Batching(
+            check_size("batch_size", batch_size), truncate, carry_state, group_by_length and not carry_state
+        )
+        if truncate is not None:
+            check_size("truncate", truncate)
+        if batching.stateful:
+            self.net.programs.require_forward("carry_state=" if carry_state else "truncate=")
+        if max_seconds is not None and not max_seconds > 0:
+            raise ValueError(f"expected max_seconds above 0, got {max_seconds!r}")
+        shuffle = shuffle and not carry_state
+        data = self._data(x, y, lengths, sample_weight)
+        limit = _epoch_limit(epochs, data, max_seconds)
+        rules = patience, target_loss, max_seconds or inf, schedule_function(schedule), callbacks
+        run = Run(self._learner, data, None, batching, shuffle, limit, *rules, checkpoint, began)
+        if resume and checkpoint is None:
+            raise ValueError("expected checkpoint= to name the file that resume=True continues from")
+        if resume and checkpoint and Path(checkpoint).exists():
+            run.resume(checkpoint)  # first, since it brings the seed that chose the validation split
+        if validation is not None:
+            run.data, held_out = self._hold_out(data, validation, shuffle)
+            run.validate = partial(self._evaluate, held_out, batching if carry_state else None)
+        if self.net.model.unfitted:
+            fit_normalizers(self.net, run.data.sample() if isinstance(run.data, Batches) else run.data)
+        self.history = run.history
+        with progress_bar(progress) as report:
+            run.train(report)
+        _report_skipped(sum(self.history.skipped))
+        return self.history
+
+    def step(
+        self,
+        x: Sequences,
+        y: Sequences,
+        lengths: ArrayLike | None = None,
+        sample_weight: Sequences = None,
+        *,
+        carry_state: bool = False,
+    ) -> float:
+        """One update on one batch, for learning online. Returns the loss before it.
+
+        With `carry_state` the batch continues the sequences of the last such step, until `reset_state`.
+        """
+        if self.net.model.unfitted:
+            raise ValueError("Normalize has no statistics yet: give it mean= and scale=, or call fit first")
+        if carry_state:
+            self.net.programs.require_forward("carry_state=")
+        learner, loss = self._learner, nan
+        examples = self._read(x, y, lengths, sample_weight)
+        for piece in examples.pieces(examples.chosen, Batching(1, carry_state=carry_state)) if len(x) else ():
+            outcome = learner.attempt(piece, carry_state)
+            learner.commit(outcome, learner.optimizer.lr)
+            _report_skipped(not outcome.finite)
+            loss = outcome.loss / outcome.weight if outcome.weight else nan
+        return loss
+
+    def reset_state(self) -> None:
+        """Make the next `step` start its sequences afresh."""
+        self._learner.state = None
+
+    def evaluate(
+        self, x: Sequences, y: Sequences = None, lengths: ArrayLike | None = None, sample_weight: Sequences = None
+    ) -> float:
+        """The mean loss, with no dropout or noise. It takes data as `fit` does."""
+        return self._evaluate(self._data(x, y, lengths, sample_weight), None)
+
+    def _evaluate(self, data: Examples | Batches, carrying: Batching | None) -> float:
+        return self._learner.evaluate(epoch(data, carrying)[1] if carrying else large_batches(data), bool(carrying))
+
+    def _read(self, *data: Any) -> Examples:
+        return Examples.read(self.net.model, self.loss, *data)
+
+    def _data(self, x: Sequences, y: Sequences = None, *rest: Any) -> Examples | Batches:
+        if y is not None:
+            return self._read(x, y, *rest)
+        if any(each is not None for each in rest):
+            raise ValueError("expected an iterable's lengths and weights in its own batches: (x, y, lengths, weights)")
+        return Batches(x, self._read)
+
+    def _hold_out(
+        self, data: Examples | Batches, validation: Any, shuffle: bool
+    ) -> tuple[Examples | Batches, Examples | Batches]:
+        if isinstance(validation, Real):
+            if isinstance(data, Batches):
+                raise ValueError("expected validation data, since a fraction of an iterable cannot be held out")
+            return data.split(float(validation), self._learner.rng(4, 0) if shuffle else None)
+        is_batches = not isinstance(validation, tuple | list) or all(isinstance(v, tuple) for v in validation)
+        held_out = self._data(validation) if is_batches else self._data(*validation)
+        if isinstance(held_out, Batches) and held_out.once:
+            raise ValueError("expected validation data that can be read in every epoch, got an iterator")
+        return data, held_out
+
+
+def _epoch_limit(epochs: int | None, data: Examples | Batches, max_seconds: float | None) -> float:
+    once = isinstance(data, Batches) and data.once
+    if epochs is None:
+        return 1 if once else inf if max_seconds else DEFAULT_EPOCHS
+    if once and epochs > 1:
+        raise ValueError("an iterator gives only one epoch: pass a function that makes a new one for each")
+    return epochs and check_size("epochs", epochs)
+
+
+def _report_skipped(count: int) -> None:
+    if count:
+        advice = "try a lower learning rate, or Normalize() on the inputs"
+        message = f"skipped {count:d} update(s) whose loss or gradient was not finite: {advice}"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
