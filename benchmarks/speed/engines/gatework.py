@@ -82,7 +82,7 @@ def fit(case: Case, threads: int) -> Job:
     """A shuffled epoch."""
     net, (x, y) = network(case, threads), case.epoch()
     trainer = gw.Trainer(net, loss="mse", optimizer=gw.Adam(LEARNING_RATE), clip=CLIP_NORM, seed=0)
-    run = partial(trainer.fit, x, y, epochs=1, batch_size=case.batch)
+    run = partial(trainer.fit, x, y, epochs=1, batch_size=case.batch, progress=False)
 
     def result() -> Arrays:
         run()
