@@ -1,9 +1,9 @@
 """gatework, through its public API."""
 
-import threading
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from time import perf_counter
+from timeit import timeit
 from typing import Any
 
 import numpy as np
@@ -80,6 +80,7 @@ def stream(case: Case, threads: int) -> Job:
 
 def fit(case: Case, threads: int) -> Job:
     """A shuffled epoch."""
+    times = kernel_times()
     net, (x, y) = network(case, threads), case.epoch()
     trainer = gw.Trainer(net, loss="mse", optimizer=gw.Adam(LEARNING_RATE), clip=CLIP_NORM, seed=0)
     run = partial(trainer.fit, x, y, epochs=1, batch_size=case.batch, progress=False)
@@ -88,7 +89,7 @@ def fit(case: Case, threads: int) -> Job:
         run()
         return {"y": net(x[:1])}
 
-    return Job(run, result, partial(outside_kernels, run))
+    return Job(run, result, partial(outside_kernels, run, times))
 
 
 def loop(case: Case, threads: int) -> Job:
@@ -101,22 +102,25 @@ def loop(case: Case, threads: int) -> Job:
     return pytorch.loop(case, threads, gatework.torch)
 
 
-def outside_kernels(run: Callable[[], object]) -> float:
-    """The share of a run that the calling thread spends outside native code."""
-    from unittest.mock import patch
-
+@cache
+def kernel_times() -> list[float]:
+    """Start timing the calls of native code, for good, since programs keep hold of the method."""
     from gatework.backends.native.jit import Code
 
-    call, spans = Code.call, []
+    call, times = Code.call, []
 
-    def timed(*args: Any, **kwargs: Any) -> Any:
+    def timed(code: Code, name: str, argument: Any) -> None:
         start = perf_counter()
-        value = call(*args, **kwargs)
-        spans.append((threading.get_ident(), perf_counter() - start))
-        return value
+        call(code, name, argument)
+        if name != "serve":  # a worker thread's loop, which overlaps the calls that it helps
+            times.append(perf_counter() - start)
 
-    with patch.object(Code, "call", timed):
-        start = perf_counter()
-        run()
-        total = perf_counter() - start
-    return 1 - sum(span for thread, span in spans if thread == threading.get_ident()) / total
+    Code.call = timed  # type: ignore[assignment]
+    return times
+
+
+def outside_kernels(run: Callable[[], object], times: list[float]) -> float:
+    """The share of a run that is spent outside native code."""
+    times.clear()
+    total = timeit(run, number=1)
+    return 1 - sum(times) / total

@@ -53,10 +53,7 @@ class Model(nn.Module):
     def backpropagate(self, x: Tensor, y: Tensor) -> Tensor:
         """Set every gradient, and return the loss. Targets are zero at padding."""
         self.zero_grad()
-        if self.case.vocabulary:
-            loss = cross_entropy(self(x).flatten(0, 1), y.flatten())
-        else:
-            loss = mse_loss(self(x), y)
+        loss = cross_entropy(self(x).flatten(0, 1), y.flatten()) if self.case.vocabulary else mse_loss(self(x), y)
         if self.mask is not None:
             loss = loss / self.mask.mean()
         torch.autograd.backward(loss)
