@@ -1,5 +1,16 @@
 from .backends.native import get_threads as get_threads, set_threads as set_threads
 from .cells import GRU as GRU, LSTM as LSTM, Elman as Elman, Jordan as Jordan
+from .estimators.classifier import SequenceClassifier as SequenceClassifier
+from .estimators.forecasting.forecaster import Forecaster as Forecaster
+from .estimators.regressor import SequenceRegressor as SequenceRegressor
+from .estimators.tagger import SequenceTagger as SequenceTagger
+from .estimators.text_generator import TextGenerator as TextGenerator
+from .exchange.c_export import to_c as to_c
+from .exchange.keras_import import from_keras as from_keras
+from .exchange.onnx_export import to_onnx as to_onnx
+from .exchange.onnx_import import from_onnx as from_onnx
+from .exchange.synaptic import from_synaptic as from_synaptic
+from .exchange.torch_import import from_torch as from_torch
 from .language.cell import Cell as Cell, cell as cell
 from .language.functions import (
     concat as concat,

@@ -142,13 +142,17 @@ class Mean(_Pooling):
     """The mean over the real steps of each sequence."""
 
     def pool(self, x: Signal) -> Node:
-        # Kahan's summation: the lost low bits are carried along, or a long sequence's mean would drift.
-        total, lost = ops.open_delay(x.node.width), ops.open_delay(x.node.width)
-        term = x.node + lost
-        ops.close(total, total + term)
-        ops.close(lost, term - (total.args[1] - total))
-        steps = ops.fold(lambda steps: steps + 1, 1).map("maximum", 1)
-        return ops.final(total) / ops.broadcast(steps, ops.final(total).type)
+        total, steps = self._sum(x.node), self._sum(ops.part(x.node, 0, 1).constant(1))
+        return total / ops.broadcast(steps.map("maximum", 1), total.type)
+
+    @staticmethod
+    def _sum(value: Node) -> Node:
+        """Kahan's summation: the low bits that each addition loses are carried along, or a long sum would drift."""
+        total, lost = ops.open_delay(value.width), ops.open_delay(value.width)
+        term = value + lost
+        following = total + term
+        ops.close(lost, term - (following - total))
+        return ops.final(ops.close(total, following))
 
 
 class Max(_Pooling):

@@ -8,7 +8,14 @@ from gatework.files import PathLike
 from gatework.storage import ModelFileError
 
 # The only classes that a file can ask for. Each has `from_tree`, and is imported when it is needed.
-KINDS = {"Network": "gatework.network:Network"}
+KINDS = {
+    "Network": "gatework.network:Network",
+    "Forecaster": "gatework.estimators.forecasting.forecaster:Forecaster",
+    "SequenceClassifier": "gatework.estimators.classifier:SequenceClassifier",
+    "SequenceRegressor": "gatework.estimators.regressor:SequenceRegressor",
+    "SequenceTagger": "gatework.estimators.tagger:SequenceTagger",
+    "TextGenerator": "gatework.estimators.text_generator:TextGenerator",
+}
 
 
 def load(path: PathLike) -> Any:

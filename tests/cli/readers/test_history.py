@@ -1,7 +1,6 @@
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from gatework.cli.readers import read_table, select_history
 
@@ -23,17 +22,11 @@ def lines(header, cells):
 @pytest.mark.parametrize(
     ("times", "form"),
     [
-        *(
-            (DAYS, form)
-            for form in ["%F", "%Y%m%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d.%m.%y"]
-        ),
+        *((DAYS, form) for form in ["%F", "%Y%m%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d.%m.%y"]),
         *((DAYS, form) for form in ["%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %B %Y", "%Y年%m月%d日"]),
         *((MONTHS, form) for form in ["%Y-%m", "%Y%m", "%b %Y", "%b-%y", "%m/%Y", "%m.%Y", "%Y.%m", "%YM%m"]),
         *((MONTHS, form) for form in ["%Y %B", "%d/%m/%Y", "%m/%d/%Y"]),
-        *(
-            (HOURS, form)
-            for form in ["%FT%T", "%F %T.000", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%Y%m%d%H"]
-        ),
+        *((HOURS, form) for form in ["%FT%T", "%F %T.000", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%Y%m%d%H"]),
         (DAYS, "%y-%m-%d"),
         (pd.date_range("2020-12-14", periods=5, freq="7D"), "%G-W%V"),
         (pd.date_range("1949-01-01", periods=400, freq="MS"), "%b-%y"),
@@ -81,15 +74,11 @@ def test_dayfirst_settles_what_cannot_be_told(history, dayfirst, first):
     with pytest.raises(ValueError, match=r"'3/7/2021'.*--dayfirst"):
         history(text)
     assert history(text, dayfirst=dayfirst).frame["d"][0] == pd.Timestamp(first)
-    assert history(lines("d;v", ["2021/03/07"]), dayfirst=dayfirst).frame["d"][0] == pd.Timestamp(
-        "2021-03-07"
-    )
+    assert history(lines("d;v", ["2021/03/07"]), dayfirst=dayfirst).frame["d"][0] == pd.Timestamp("2021-03-07")
 
 
 def test_roles_order_and_notes(history):
-    text = (
-        ",Sales,Shop,Price,Day,Note\n0,5,07,1.5,2021-01-02,x\n1,,07,2,2021-01-03,y\n2,4,07,2,2021-01-01,z\n"
-    )
+    text = ",Sales,Shop,Price,Day,Note\n0,5,07,1.5,2021-01-02,x\n1,,07,2,2021-01-03,y\n2,4,07,2,2021-01-01,z\n"
     got = history(text, series="shop", known=["price"])
     assert got.frame.drop(columns="Day").fillna(-1).to_dict("list") == {
         "Shop": ["07"] * 3,

@@ -3,8 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from pandas.tseries.holiday import USFederalHolidayCalendar
 
 from gatework.estimators.forecasting.calendar import Calendar

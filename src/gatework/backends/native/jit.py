@@ -1,6 +1,8 @@
 """From LLVM IR to an object file, and from that to functions that Python can call."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -18,8 +20,9 @@ def _machine(target: Target) -> Any:
     return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, jit=True)
 
 
-def assemble(module: Module) -> bytes:
-    """An object file. The IR is already vectorised and scheduled, so it needs few of LLVM's passes."""
+@contextmanager
+def optimized(module: Module) -> Iterator[tuple[Any, Any]]:
+    """LLVM's machine and module. The IR is already vectorised and tiled, so it needs few of LLVM's passes."""
     machine = _machine(module.target)
     with llvm.create_context() as context, llvm.parse_assembly(str(module), context) as parsed:
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
@@ -27,6 +30,12 @@ def assemble(module: Module) -> bytes:
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
         passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        yield machine, parsed
+
+
+def assemble(module: Module) -> bytes:
+    """An object file."""
+    with optimized(module) as (machine, parsed):
         return bytes(machine.emit_object(parsed))
 
 

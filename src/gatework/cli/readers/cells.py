@@ -9,9 +9,7 @@ import pandas as pd
 
 from gatework.cli.readers.text import quote
 
-MISSING = re.compile(
-    r"(?i)|n\.?[ad]\.?|n/a|nan|nat|<na>|null|none|missing|[-–—?:]+|\.+|#(n/a|nv|[a-z/0]+[!?])"
-)
+MISSING = re.compile(r"(?i)|n\.?[ad]\.?|n/a|nan|nat|<na>|null|none|missing|[-–—?:]+|\.+|#(n/a|nv|[a-z/0]+[!?])")
 
 
 def tidy(cell: str) -> str:

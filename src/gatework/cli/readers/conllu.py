@@ -37,9 +37,7 @@ def _words(lines: list[tuple[int, str]]) -> list[dict[str, str]]:
             continue
         fields = line.strip().split("\t")
         if len(fields) != len(FIELDS):
-            raise ValueError(
-                f"line {number}: expected 10 tab-separated fields, got {len(fields)} in {quote(line)}"
-            )
+            raise ValueError(f"line {number}: expected 10 tab-separated fields, got {len(fields)} in {quote(line)}")
         if re.fullmatch(r"\d+[-.]\d+", fields[0]):
             continue
         if fields[0] != str(len(words) + 1):

@@ -106,8 +106,7 @@ def _day_or_month_first(readings: dict[str, pd.Series], cells: pd.Series) -> str
 
 def _time_of_day(parts: pd.DataFrame, cells: pd.Series) -> pd.Series:
     hour, minute, second = (
-        parts[name].fillna("0").map(lambda text: float(text.replace(",", ".")))
-        for name in ("hour", "minute", "second")
+        parts[name].fillna("0").map(lambda text: float(text.replace(",", "."))) for name in ("hour", "minute", "second")
     )
     require(hour <= np.where(parts["half"].isna(), 24, 12), cells, "a time of day")
     hour = hour.where(parts["half"].isna(), hour % 12 + 12 * parts["half"].isin(["pm", "PM", "Pm", "pM"]))

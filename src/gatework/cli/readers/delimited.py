@@ -57,9 +57,7 @@ def require_header_width(body: pd.DataFrame, layout: Layout) -> None:
 
 
 def _too_wide(row: int, width: int) -> ValueError:
-    return ValueError(
-        f"row {row}: expected {width} cells, got more; a cell with the separator in it needs quotes"
-    )
+    return ValueError(f"row {row}: expected {width} cells, got more; a cell with the separator in it needs quotes")
 
 
 def _separator(lines: list[str]) -> str:

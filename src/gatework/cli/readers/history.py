@@ -61,9 +61,7 @@ def select_history(
             raise ValueError(f"expected numbers in column {quote(name)}, got none")
         if missing := values.isna().sum():
             table.notes.append(f"missing values in {quote(name)}: {missing}")
-    columns |= {
-        name: table.numbers(name) if table.holds_numbers(name) else table.labels(name) for name in knowns
-    }
+    columns |= {name: table.numbers(name) if table.holds_numbers(name) else table.labels(name) for name in knowns}
     if series:
         columns = {series: table.labels(series)} | columns
     if times:
@@ -112,9 +110,7 @@ def _find_time(table: Table, free: list[str], numeric: list[str], spare: bool) -
         return dates
     if len(clocks) > 1:
         raise ValueError(f"cannot tell which of {listing(clocks)} is the time of day; give --time DATE,CLOCK")
-    return dates + (
-        clocks or [parts[part] for part in ("hour",) if part in parts and parts[part] not in dates]
-    )
+    return dates + (clocks or [parts[part] for part in ("hour",) if part in parts and parts[part] not in dates])
 
 
 def _find_target(table: Table, numeric: list[str]) -> str:
@@ -123,9 +119,7 @@ def _find_target(table: Table, numeric: list[str]) -> str:
     if not values:
         raise ValueError(f"expected a column of numbers to forecast, got none among {listing(table.names)}")
     if len(values) > 1:
-        raise ValueError(
-            f"cannot tell which of {listing(values)} to forecast; name one or more with --target"
-        )
+        raise ValueError(f"cannot tell which of {listing(values)} to forecast; name one or more with --target")
     return values[0]
 
 
@@ -151,9 +145,7 @@ def _counts_rows(table: Table, name: str) -> bool:
     if values is None or (len(values) < len(table.cells) and not _ROW_NAME.fullmatch(name)):
         return False
     ordered = values.is_monotonic_increasing or values.is_monotonic_decreasing or _ROW_NAME.fullmatch(name)
-    return bool(
-        ordered and len(values) > 2 and values.min() <= 1 and np.ptp(values.to_numpy()) == len(values) - 1
-    )
+    return bool(ordered and len(values) > 2 and values.min() <= 1 and np.ptp(values.to_numpy()) == len(values) - 1)
 
 
 def _read_time(table: Table, names: list[str], dayfirst: bool | None) -> pd.Series:
@@ -201,9 +193,7 @@ def _joined(table: Table, names: list[str], dayfirst: bool | None) -> pd.Series:
         month = parts["month"] if "month" in parts else "Q" + parts["quarter"].str[-1]
         joined = parts["year"] + "-" + month + ("-" + parts["day"] if "day" in parts else "")
         if "hour" in parts:
-            joined += (
-                " " + parts["hour"] + ":" + (parts["minute"].str.zfill(2) if "minute" in parts else "00")
-            )
+            joined += " " + parts["hour"] + ":" + (parts["minute"].str.zfill(2) if "minute" in parts else "00")
     elif len(names) == 2:
         date, clock = names
         days = _read_time(table, [date], dayfirst).astype(str).str[:10]

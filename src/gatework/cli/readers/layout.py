@@ -13,9 +13,7 @@ from gatework.cli.readers.numbers import NUMBER
 from gatework.cli.readers.text import quote
 
 HEAD = 200  # rows examined to find the layout
-_UNITS = re.compile(
-    r"(?i)[(\[].*[)\]]|[%°$€£].?|units?|[kmµ](g|m|l|s|w|wh|v|pa)|ppm|pcs|usd|eur|m/s|y+-m+-d+"
-)
+_UNITS = re.compile(r"(?i)[(\[].*[)\]]|[%°$€£].?|units?|[kmµ](g|m|l|s|w|wh|v|pa)|ppm|pcs|usd|eur|m/s|y+-m+-d+")
 _USUAL_NAME = re.compile(r"(?i)text|sentence|label|class|category|target")
 _NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?|quelle|fuente|exported|generated)\b.*:")
 _TOTAL = re.compile(

@@ -59,9 +59,7 @@ def _parse(cells: pd.Series, decimal: str | None) -> pd.Series:
             "give --decimal . or --decimal ,"
         )
     plain = str.maketrans(dict.fromkeys(".,'’ ", "") | {decimal or ".": "."})
-    return pd.Series([float(cell.translate(plain)) for cell in bare], filled.index, float).reindex(
-        cells.index
-    )
+    return pd.Series([float(cell.translate(plain)) for cell in bare], filled.index, float).reindex(cells.index)
 
 
 def _bare(cell: str) -> str:

@@ -40,9 +40,7 @@ class Table:
             return name
         matches = [column for column in self.names if column.casefold() == tidy(name).casefold()]
         if len(matches) != 1:
-            raise ValueError(
-                f"expected one of the columns {listing(self.names)} in {option}, got {quote(name)}"
-            )
+            raise ValueError(f"expected one of the columns {listing(self.names)} in {option}, got {quote(name)}")
         return matches[0]
 
     def holds_numbers(self, name: str) -> bool:
@@ -82,9 +80,7 @@ class Table:
         if "," not in marked[0]:
             return None if self.separator == ";" else "."
         if self.separator == ",":
-            self.notes.append(
-                f"read the comma in {quote(marked[0])} as thousands; --decimal , says otherwise"
-            )
+            self.notes.append(f"read the comma in {quote(marked[0])} as thousands; --decimal , says otherwise")
             return "."
         return None
 
@@ -150,9 +146,7 @@ def _read_excel(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame, Layo
     filled = [name for name, cells in book.items() if not cells.empty]
     chosen = sheet or max(filled, key=lambda name: book[name].size, default=None)
     if chosen not in filled:
-        wanted = (
-            f"one of {listing(filled)} in --sheet, got {quote(sheet)}" if filled else "data, got empty sheets"
-        )
+        wanted = f"one of {listing(filled)} in --sheet, got {quote(sheet)}" if filled else "data, got empty sheets"
         raise ValueError(f"expected {wanted}")
     cells = book[chosen].map(str)
     layout = find_layout(cells.head(HEAD).to_numpy().tolist())

@@ -45,16 +45,12 @@ class Calendar:
         codes, distinct = distinct_times(times, digits=self.unit != "number")
         ticks = self.ticks(distinct)
         if self.unit == "workday" and (off := self._times(ticks, distinct) != self._local(distinct)).any():
-            raise ValueError(
-                f"expected times on the series' usual days and hours, got {show(distinct[off][0])}"
-            )
+            raise ValueError(f"expected times on the series' usual days and hours, got {show(distinct[off][0])}")
         places = np.floor((ticks - self.origin) / self.step + 0.5).astype(np.int64)
         earlier, later = neighbours(codes, distinct, series)
         if (shared := places[earlier] == places[later]).any():
             first, second = distinct[earlier[shared][0]], distinct[later[shared][0]]
-            raise ValueError(
-                f"expected evenly spaced times, got {show(first)} and {show(second)} in one step"
-            )
+            raise ValueError(f"expected evenly spaced times, got {show(first)} and {show(second)} in one step")
         return np.asarray(places[codes])
 
     def future(self, last: Any, horizon: int) -> tuple[pd.Index, Ints]:
@@ -133,9 +129,7 @@ class Calendar:
         if self.unit == "number":
             return pd.Index(ticks)
         if self.unit in ("elapsed", "clock"):
-            return pd.DatetimeIndex(
-                ticks.astype("datetime64[us]"), tz="UTC" if self.unit == "elapsed" else None
-            )
+            return pd.DatetimeIndex(ticks.astype("datetime64[us]"), tz="UTC" if self.unit == "elapsed" else None)
         local = self._local(like)
         outer, slot = np.divmod(ticks, len(self.slots) or 1)
         time_of_day = local.asi8 % DAY

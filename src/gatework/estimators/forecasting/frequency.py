@@ -37,9 +37,7 @@ def infer_calendar(times: Any, series: Any = None) -> Calendar:
     if not len(pairs[0]):
         if period:
             return infer_calendar(pd.period_range(given[0], periods=3))
-        raise ValueError(
-            f"expected two or more dates in a series to tell its frequency, got {show(distinct[0])}"
-        )
+        raise ValueError(f"expected two or more dates in a series to tell its frequency, got {show(distinct[0])}")
     local = distinct.tz_localize(None)
     calendar = _monthly(local, pairs) or _working(local, pairs) or _steady(distinct, local, pairs)
     calendar = replace(calendar, zone=_zone_name(distinct.tz), period=period)
@@ -80,11 +78,7 @@ def _working(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
         return None
     counts, span = np.bincount(days.day_of_week, minlength=7), (days.max() - days.min()).days
     weekdays = EVERY_DAY
-    if (
-        counts[counts > 0].min() >= 2
-        and span >= 14
-        and len(days) >= 0.6 * np.count_nonzero(counts) * span / 7
-    ):
+    if counts[counts > 0].min() >= 2 and span >= 14 and len(days) >= 0.6 * np.count_nonzero(counts) * span / 7:
         weekdays = "".join("1" if count else "0" for count in counts)
     elif not counts[5:].any() and days.min().day_of_week + span >= 7:
         weekdays = _MONDAY_TO_FRIDAY
@@ -122,9 +116,7 @@ def _spaced(calendar: Calendar, times: pd.Index, pairs: Pairs) -> Calendar:
     median, short = np.quantile(gaps, [0.5, 0.05], method="lower").tolist()
     steps = [median, short]
     if calendar.unit in ("elapsed", "clock"):  # a logger that is a little late still means a round step
-        rounded = [
-            step for step in _ROUND_STEPS[::-1] if min(abs(median - step), abs(short - step)) < step / 10
-        ]
+        rounded = [step for step in _ROUND_STEPS[::-1] if min(abs(median - step), abs(short - step)) < step / 10]
         steps = steps + rounded if (gaps == median).mean() > 0.5 else rounded + steps
     if gaps.dtype.kind == "f":
         steps = [float(gaps.sum() / np.rint(gaps / step).sum()) for step in steps]

@@ -15,9 +15,7 @@ def as_times(times: Any, *, digits: bool = True) -> pd.Index:
     if isinstance(index, pd.CategoricalIndex):
         index = pd.Index(np.asarray(index))
     if index.empty or index.hasnans:
-        raise ValueError(
-            f"expected a time in every row, got {index.isna().sum()} missing in {len(index)} rows"
-        )
+        raise ValueError(f"expected a time in every row, got {index.isna().sum()} missing in {len(index)} rows")
     if isinstance(index, pd.PeriodIndex):
         index = index.to_timestamp()
     if digits and index.dtype.kind in "iuf" and (dates := digit_dates(index)) is not None:
@@ -30,9 +28,7 @@ def as_times(times: Any, *, digits: bool = True) -> pd.Index:
         parsed = pd.to_datetime(index.astype(str), format="ISO8601", errors="coerce")
         if parsed.hasnans:
             got = index[parsed.isna()][0]
-            raise ValueError(
-                f"expected dates or numbers as times, got {got!r}; convert them with pd.to_datetime"
-            )
+            raise ValueError(f"expected dates or numbers as times, got {got!r}; convert them with pd.to_datetime")
         index = parsed
     return pd.DatetimeIndex(index).as_unit("us")
 
@@ -65,9 +61,7 @@ def neighbours(ranks: Ints, distinct: pd.Index, series: Any) -> tuple[Ints, Ints
     if (twice := within & (rank[1:] == rank[:-1])).any():
         first = owner[1:][twice][0]
         repeated = distinct[np.unique(rank[1:][twice & (owner[1:] == first)])]
-        listed = ", ".join(map(show, repeated[:3])) + (
-            f" and {len(repeated) - 3} more" if len(repeated) > 3 else ""
-        )
+        listed = ", ".join(map(show, repeated[:3])) + (f" and {len(repeated) - 3} more" if len(repeated) > 3 else "")
         where = "" if names is None else f" in series {str(names[first])!r}"
         raise ValueError(
             f"duplicate timestamps{where}: {listed}; if the rows belong to different series, "

@@ -1,0 +1,144 @@
+"""Every kind of cell and layer, on every back end and instruction set that can run here."""
+
+import numpy as np
+import pytest
+import torch
+from oracles import assert_close, assert_matches_finite_differences, assert_matches_reference, randomize
+
+import gatework as gw
+from gatework import Biases, Gains, Input, State, Vec, Weights, t
+from gatework.backends import reference
+from gatework.backends.native import functions, target
+from gatework.graph.signatures import ACCUMULATING, ELEMENTWISE, SIGNATURES
+from gatework.passes import gradient
+
+
+@gw.cell
+def Everything(x: Input, h: State, m: State, W: Weights, U: Weights, b: Biases, g: Gains) -> Vec:
+    a = g.a * gw.layer_norm(W.a @ gw.concat(x[t], x[t - 2][1:3]) + U.a @ h[t - 1]) + b.a
+    m[t] = gw.softmax(U.m @ h[t - 2]) + gw.minimum(m[t - 1], 0.3) * gw.sigmoid(b.m)
+    spread = gw.sqrt(gw.softplus(a)) - gw.log(1 + abs(a)) / gw.exp(gw.relu(-a))
+    h[t] = gw.tanh(spread + W.m @ m[t] + 0.1 * (U.a @ a) ** 2)
+    return gw.concat(h[t], m[t][2:])
+
+
+NETWORKS = {
+    "elman": lambda: [gw.Elman(13), gw.Dense(3, "softmax")],
+    "jordan": lambda: [gw.Jordan(18, y=3)],
+    "lstm": lambda: [gw.LSTM(33)],
+    "gru": lambda: [gw.GRU(70), gw.Dense(1)],
+    "gru reset after": lambda: [gw.GRU(32, reset_after=True, bias=False)],
+    "everything": lambda: [Everything(19, m=5)],
+    "stacked both ways": lambda: [gw.Bidirectional(gw.GRU(20)), gw.Bidirectional(gw.Elman(7)), gw.Last(), gw.Dense(2)],
+    "pooled": lambda: [
+        gw.Dense(9),
+        gw.Residual(gw.GRU(9)),
+        gw.Parallel([gw.Mean(), gw.Max(), [gw.Dense(2), gw.Last()]]),
+    ],
+    "embedded": lambda: [gw.Embedding(6), gw.Elman(5, activation=gw.relu)],
+}
+RUNNABLE = {"host": target.HOST}
+if target.HOST.is_x86:
+    RUNNABLE |= {"baseline": target.BASELINE_X86} | ({"avx2": target.AVX2} if "+avx2" in target.HOST.features else {})
+
+
+def example(name, rng, batch, steps):
+    net = randomize(gw.Sequential(5, NETWORKS[name](), seed=0), rng)
+    x = rng.integers(5, size=(batch, steps)) if net.model.vocabulary else rng.normal(size=(batch, steps, 5))
+    return net, x, np.r_[steps, 0, rng.integers(1, steps + 1, batch - 2)]
+
+
+@pytest.mark.parametrize("processor", RUNNABLE)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_native_equals_reference(name, processor, rng, monkeypatch):
+    monkeypatch.setattr(target, "current", RUNNABLE[processor])
+    gw.set_threads(3)
+    net, x, lengths = example(name, rng, batch=75, steps=23)
+    assert_matches_reference(net, x, lengths, rng, 2e-4 if name == "everything" else 2e-5)
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_gradients_equal_finite_differences(name, rng):
+    net, x, lengths = example(name, rng, batch=3, steps=4)
+    state = {} if net.programs.runs_backward else {"state": net.run(x)[1].values}
+    assert_matches_finite_differences(net, x, lengths, rng, **state)
+
+
+@pytest.mark.parametrize("batch", [1, 2, 3, 11])
+def test_a_team_of_threads_divides_wide_layers(batch, rng):
+    gw.set_threads(3)
+    net = gw.Sequential(40, [gw.GRU(200), gw.Dense(190)], seed=0)
+    assert_matches_reference(net, rng.normal(size=(batch, 150 // batch, 40)), np.full(batch, 150 // batch), rng)
+
+
+@pytest.mark.parametrize("name", ["lstm", "everything", "stacked both ways", "pooled"])
+def test_a_padded_row_equals_that_sequence_alone(name, rng):
+    net, x, lengths = example(name, rng, batch=6, steps=9)
+    padding = np.arange(9) >= lengths[:, None]
+    x[padding] = np.nan
+    y, state = net.run(x, lengths=lengths)
+    pooled = y.ndim == 2
+    targets = rng.normal(size=y.shape)
+    if not pooled:
+        assert not y[padding].any()
+        targets[padding] = np.inf
+    _, gradients = net.gradients(x, targets, lengths=lengths)
+
+    shares = np.full(6, 1 / 6) if pooled else lengths / lengths.sum()
+    summed = dict.fromkeys(gradients, 0)
+    for i, length in enumerate(lengths):
+        steps = slice(None if pooled else length)
+        alone, alone_state = net.run(x[None, i, :length])
+        assert_close(y[i, steps], alone[0])
+        assert_close(state.values[i], alone_state.values[0])
+        for key, value in net.gradients(x[None, i, :length], targets[None, i, steps])[1].items():
+            summed[key] += shares[i] * value
+    for key, value in gradients.items():
+        assert_close(value, summed[key], name=key)
+
+
+@pytest.mark.parametrize(
+    ("cell", "module", "gates"),
+    [(gw.Elman, torch.nn.RNN, "h"), (gw.LSTM, torch.nn.LSTM, "ifgo"), (gw.GRU(reset_after=True), torch.nn.GRU, "rzn")],
+)
+def test_built_in_cells_equal_pytorch(cell, module, gates, rng):
+    torch.manual_seed(0)
+    theirs = module(6, 21, batch_first=True)
+
+    def ours(tensors):
+        W, U, b, inner = (np.split(tensor.detach().numpy(), len(gates)) for tensor in tensors)
+        for i, gate in enumerate(gates):
+            sign = -1 if gate == "z" else 1  # PyTorch's z weighs the old state
+            yield from {f"0.W.{gate}": sign * W[i], f"0.U.{gate}": sign * U[i], f"0.b.{gate}": sign * b[i]}.items()
+        if gates == "rzn":
+            yield "0.b.hn", inner[2]
+
+    with torch.no_grad():
+        theirs.bias_hh_l0[: 42 if gates == "rzn" else None] = 0
+    net = gw.Sequential(6, [cell(21)])
+    net.params.update(dict(ours(theirs.parameters())))
+    x, targets = (torch.randn(4, 30, width) for width in (6, 21))
+    y = theirs(x.requires_grad_())[0]
+    torch.nn.functional.mse_loss(y, targets).backward()
+    assert_close(net(x.detach().numpy()), y.detach())
+    _, gradients = net.gradients(x.detach().numpy(), targets.numpy(), inputs=True)
+    for name, expected in [("x", x.grad), *ours(p.grad for p in theirs.parameters())]:
+        assert_close(gradients[name], expected, name=name)
+
+
+def test_the_reference_runs_on_pytorch_tensors(rng):
+    net, x, lengths = example("everything", rng, batch=3, steps=4)
+    values = {
+        name: torch.tensor(np.array(value), dtype=torch.float64) for name, value in {**net.params, "x": x}.items()
+    }
+    y = reference.evaluate(net.programs.graph(), values, torch.tensor(lengths), 4, xp=torch, dtype=torch.float64)["y"]
+    assert_close(net(x, lengths), y)
+
+
+def test_every_table_has_every_op():
+    assert ELEMENTWISE.keys() == functions.ELEMENTWISE.keys() == reference.ELEMENTWISE.keys()
+    leaves_and_sums = {"input", "parameter", "constant", "iota", *ACCUMULATING}
+    assert {*gradient.RULES, *gradient.FLAT, "delay", "final"} == SIGNATURES.keys() - leaves_and_sums
+    nets = [gw.Sequential(5, [*make(), gw.Dropout(0.1)]) for make in NETWORKS.values()]
+    used = {node.op for net in nets for node in net.programs.graph(dropout=True).nodes}
+    assert SIGNATURES.keys() - used == {"equal", "iota", *ACCUMULATING}  # which the losses' tests cover

@@ -1,0 +1,170 @@
+"""Random cells on random shapes, with a page that faults on either side of every buffer.
+
+For a long campaign: pytest tests/backends/test_random_cells.py --hypothesis-profile=campaign
+"""
+
+import ctypes
+import mmap
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+from oracles import assert_close, assert_matches_reference, randomize
+
+import gatework as gw
+from gatework import Biases, Gains, Input, State, Vec, Weights, t
+from gatework.backends import reference
+from gatework.backends.native import program, sharing, target
+from gatework.graph import Axes
+from gatework.network.data import dropout_keys
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="guard pages need mprotect")
+
+
+def guarded(array, at_end):
+    """A copy that touches an unreadable page at one end, and is near one at the other."""
+    page = mmap.PAGESIZE
+    inner = -(-array.nbytes // page) * page
+    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
+    for offset in (0, page + inner):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(memory.ctypes.data + offset), page, 0) == 0
+    start = page + (inner - array.nbytes) * at_end
+    copy = memory[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def guard_every_buffer(patch, at_end):
+    run, pack = program.Program.run, program.Program.pack
+
+    def guarded_run(self, weights, arrays, batch, totals=None):
+        outputs = {
+            n: np.zeros(batch.shape(k.axes) + k.shape, np.float32)
+            for n, k in self.types.items()
+            if n not in self.inputs
+        }
+        arrays.update({name: guarded(array, at_end) for name, array in (outputs | arrays).items()})
+        sums = None if totals is None else guarded(totals, at_end)
+        run(self, weights, arrays, batch, sums)
+        if totals is not None:
+            totals[:] = sums
+        return arrays
+
+    # Scratch memory starts as NaN, so that a result cannot depend on what was never written.
+    patch.setattr(program, "allocate", lambda words: guarded(np.full(words, np.nan, np.float32), at_end))
+    patch.setattr(program, "_idle_scratch", [])
+    patch.setattr(program, "MAX_IDLE_SCRATCH", -1)
+    patch.setattr(program.Program, "run", guarded_run)
+    patch.setattr(program.Program, "pack", lambda self, flat: pack(self, guarded(flat, at_end)))
+
+
+# All are smooth and bounded or gently growing, so that float32 and float64 stay close.
+UNARY = [
+    gw.tanh,
+    gw.sigmoid,
+    gw.softplus,
+    gw.softmax,
+    lambda v: gw.layer_norm(gw.concat(v, v + 1))[: len(v)],
+    lambda v: gw.exp(-(v**2)),
+    lambda v: gw.log(2 + gw.tanh(v)),
+    lambda v: gw.sqrt(1 + v * v),
+    lambda v: gw.relu(v) * gw.tanh(v),
+    lambda v: abs(v) * gw.sigmoid(v) * gw.tanh(v),
+    lambda v: gw.dropout(v, 0.3),
+    lambda v: 1 - v,
+]
+BINARY = [
+    lambda a, b: a + b,
+    lambda a, b: a - b,
+    lambda a, b: a * gw.sigmoid(b),
+    lambda a, b: a / (2 + gw.tanh(b)),
+    lambda a, b: gw.tanh(gw.maximum(a, b) - gw.minimum(a, b)) ** 2,
+]
+
+
+def random_cell(seed, widths):
+    """The seed decides the equations, so that tracing them twice gives the same cell."""
+
+    @gw.cell
+    def Random(x: Input, p: State, q: State, W: Weights, b: Biases, g: Gains) -> Vec:
+        rng = np.random.default_rng(seed)
+        values = [x[t], x[t - 1], p[t - 1], q[t - 1], q[t - 2]]
+
+        def pick(options):
+            return options[rng.integers(len(options))]
+
+        def of_width(width):
+            v = pick(values[-4:] if rng.random() < 0.5 else values)
+            if len(v) >= width and rng.random() < 0.6:
+                start = rng.integers(len(v) - width + 1)
+                return v[start : start + width]
+            return W[f"m{width}_{len(v)}_{rng.integers(2)}"] @ v + (
+                like[width] if rng.random() < 0.3 else b[f"b{width}"]
+            )
+
+        like = {len(state[t - 1]): state[t - 1] for state in (p, q)}
+        for width, v in like.items():
+            values.append(v + b[f"b{width}"])  # which also tells the biases their widths
+        for state in (p, q):
+            for _ in range(rng.integers(1, 6)):
+                width = pick(widths)
+                a, c = of_width(width), of_width(width)
+                affine = g[f"g{width}"] * a + c + b[f"b{width}"]
+                values.append(pick([pick(UNARY)(a), pick(BINARY)(a, c), affine, gw.concat(a, pick(values[:5]))]))
+            state[t] = gw.tanh(of_width(len(state[t - 1])))
+            values.append(state[t])
+        return gw.concat(q[t], pick(values)) if rng.random() < 0.5 else pick(values[5:])
+
+    return Random(1, p=widths[0], q=widths[1])
+
+
+WIDTHS = st.sampled_from([1, 2, 3, 7, 8, 15, 16, 17, 31, 33, 50, 64, 81, 190])
+PROCESSORS = [target.HOST, *([target.AVX2, target.BASELINE_X86] if "+avx2" in target.HOST.features else [])]
+
+
+@settings(max_examples=settings.default.max_examples // 3)
+@given(
+    seed=st.integers(0, 2**32),
+    inputs=WIDTHS,
+    widths=st.tuples(WIDTHS, WIDTHS),
+    form=st.sampled_from(["plain", "both ways", "embedded", "last", "mean"]),
+    lengths=st.lists(st.integers(0, 12), min_size=1, max_size=9),
+    copies=st.sampled_from([1, 1, 9]),
+    threads=st.integers(1, 4),
+    at_end=st.booleans(),
+    processor=st.sampled_from(PROCESSORS),
+)
+def test_native_equals_reference(seed, inputs, widths, form, lengths, copies, threads, at_end, processor):
+    rng, cell, lengths = np.random.default_rng(seed), random_cell(seed, widths), np.tile(lengths, copies)
+    layers = {
+        "plain": [cell],
+        "both ways": [gw.Bidirectional(cell), gw.Dropout(0.2), gw.Dense(3)],
+        "embedded": [gw.Embedding(inputs), cell],
+        "last": [cell, gw.Last(), gw.Dense(widths[0])],
+        "mean": [gw.Bidirectional(cell), gw.Mean()],
+    }
+    shape = len(lengths), lengths.max()
+    x = rng.integers(inputs, size=shape) if form == "embedded" else rng.normal(size=(*shape, inputs))
+    net = randomize(gw.Sequential(inputs, layers[form], seed=seed), rng)
+    gw.set_threads(threads)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(target, "current", processor)
+        patch.setattr(sharing, "MIN_WORK", 1)
+        guard_every_buffer(patch, at_end)
+        assert_matches_reference(net, x, lengths, rng, 5e-4)
+
+
+def test_dropout_masks_equal_the_reference(rng):
+    @gw.cell
+    def Masked(x: Input) -> Vec:
+        return gw.dropout(x[t], 0.4)
+
+    net = gw.Sequential(21, [gw.Bidirectional(Masked(1)), gw.Dropout(0.2), gw.Mean(), gw.Dropout(0.5)])
+    graph, batch = net.programs.graph(dropout=True), sharing.Batch(50, 6)
+    compiled = program.compile(graph)
+    inputs = {"x": np.ones((50, 6, 21), np.float32), **dropout_keys(compiled.inputs, batch, dict.fromkeys(Axes, rng))}
+    y = compiled.run(compiled.pack(net.params.flat), dict(inputs), batch)["y"]
+    assert_close(y, reference.evaluate(graph, inputs, batch.all_lengths(), 6)["y"])
+    assert y.mean() == pytest.approx(1, abs=0.1)
+    assert (y == 0).mean() == pytest.approx(1 - 0.6 * 0.5, abs=0.03)

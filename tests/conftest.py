@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import gatework as gw
+
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("campaign", settings.get_profile("quick"), derandomize=False, max_examples=1500)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests compile for themselves, and leave the user's cache alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def default_threads():
+    yield
+    gw.set_threads(None)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)

@@ -1,0 +1,190 @@
+import copy
+import os
+import signal
+
+import numpy as np
+import pytest
+import torch
+from oracles import assert_close
+
+import gatework as gw
+
+X = np.random.default_rng(0).normal(size=(40, 12, 3)).astype(np.float32)
+Y = np.cumsum(X[..., :1], 1) / 3
+
+
+def network(*extra):
+    return gw.Sequential(3, [gw.GRU(8), *extra, gw.Dense(1)], seed=0)
+
+
+def fitted(*data, net=None, optimizer=None, **options):
+    net = net or network()
+    options = {"epochs": 2, "batch_size": 16, "progress": False} | options
+    gw.Trainer(net, optimizer=optimizer or gw.Adam(0.01), seed=0).fit(*data, **options)
+    return net.params.flat
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("SGD", {"momentum": 0.9, "weight_decay": 0.1}),
+        ("RMSProp", {}),
+        ("RMSProp", {"momentum": 0.5, "weight_decay": 0.1}),
+        ("Adam", {"weight_decay": 0.1}),
+        ("AdamW", {"weight_decay": 0.3, "betas": (0.8, 0.9)}),
+    ],
+)
+def test_optimisers_and_clipping_equal_pytorch(name, options):
+    net, theirs = gw.Sequential(3, [gw.Dense(70)], seed=0), torch.nn.Linear(3, 70)
+    theirs.load_state_dict({"weight": torch.tensor(net.params["0.W.y"]), "bias": torch.zeros(70)})
+    trainer = gw.Trainer(net, optimizer=getattr(gw, name)(0.02, **options), clip=0.15)
+    optimizer = getattr(torch.optim, name.replace("Prop", "prop"))(theirs.parameters(), 0.02, **options)
+    for x, y in zip(X, Y.repeat(70, 2), strict=True):
+        optimizer.zero_grad()
+        loss = torch.nn.functional.mse_loss(theirs(torch.tensor(x)), torch.tensor(y))
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 0.15)
+        optimizer.step()
+        assert_close(trainer.step(x[None], y[None]), loss.item())
+    assert_close(net.params["0.W.y"], theirs.weight.detach(), 1e-4)
+
+
+def test_it_learns_and_keeps_a_history(capsys):
+    net = network()
+    trainer = gw.Trainer(net, optimizer=gw.Adam(0.03), seed=0)
+    history = trainer.fit(X, Y, epochs=60, validation=(X[:5], Y[:5]), schedule="cosine")
+    assert history.loss[-1] < 0.03 * history.loss[0] and history.stopped == "epochs"
+    assert history.learning_rate[29] == pytest.approx(0.015, rel=0.05)
+    assert history.validation_loss[-1] == pytest.approx(((net(X[:5]) - Y[:5]) ** 2).mean())
+    assert trainer.evaluate(X, Y) == pytest.approx(((net(X) - Y) ** 2).mean())
+    assert "epoch 60" in capsys.readouterr().err
+    expected = net.gradients(X, Y)[1]
+    norms = trainer.fit(X, Y, epochs=1, batch_size=40, progress=False).gradient_norms
+    assert_close([norms[name][0] for name in expected], [np.linalg.norm(g) for g in expected.values()], 1e-4)
+
+
+def test_every_form_of_the_same_data_trains_alike(tmp_path):
+    expected = fitted(X, Y, shuffle=False)
+    np.save(tmp_path / "x.npy", np.float64(X))
+    padded = [np.pad(a, ((0, 0), (0, 3), (0, 0)), constant_values=np.nan) for a in (X, Y)]
+    batches = [(X[i : i + 16], Y[i : i + 16]) for i in range(0, 40, 16)]
+    for result in (
+        fitted(list(X), list(Y), shuffle=False),
+        fitted(np.load(tmp_path / "x.npy", mmap_mode="r"), Y[..., 0], shuffle=False),
+        fitted(*padded, lengths=[12] * 40, shuffle=False),
+        fitted(batches),
+        fitted(lambda: iter(batches)),
+        fitted(X, Y, truncate=12, shuffle=False),
+        fitted(X, Y, sample_weight=np.full(40, 3), shuffle=False),
+    ):
+        assert_close(result, expected)
+    with pytest.raises(ValueError, match="only one epoch"):
+        fitted(iter(batches))
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_truncation_passes_state_but_not_gradient(ragged):
+    lengths = np.arange(40) % 13 if ragged else np.full(40, 12)
+    net, state = network(), None
+    for start in (0, 5, 10):
+        x, y, left = X[:, start : start + 5], Y[:, start : start + 5], np.clip(lengths - start, 0, 5)
+        (_, gradients), (_, state) = net.gradients(x, y, lengths=left, state=state), net.run(x, state, left)
+        net.params.update({name: net.params[name] - 0.1 * g for name, g in gradients.items()})
+    ours = network()
+    trainer = gw.Trainer(ours, optimizer=gw.SGD(0.1), clip=None)
+    trainer.fit(X, Y, 1, 40, lengths=lengths if ragged else None, truncate=5, progress=False)
+    assert_close(ours.params.flat, net.params.flat)
+
+
+def test_truncation_with_pooling_scores_the_last_full_window():
+    net, ours = network(gw.Last()), network(gw.Last())
+    _, gradients = net.gradients(X[:, 7:], Y[:, -1], state=net.run(X[:, :7])[1])
+    gw.Trainer(ours, optimizer=gw.SGD(1), clip=None).fit(X, Y[:, -1], 1, 40, truncate=5, progress=False)
+    assert_close(net.params["0.U.z"] - ours.params["0.U.z"], gradients["0.U.z"], 1e-4)
+
+
+def test_carried_state_and_online_steps_equal_one_long_sequence():
+    expected = fitted(X.reshape(1, -1, 3), Y.reshape(1, -1), truncate=12, epochs=1)
+    assert_close(fitted(X, Y, batch_size=1, carry_state=True, epochs=1), expected)
+    trainer = gw.Trainer(network(), optimizer=gw.Adam(0.01))
+    for x, y in zip(X, Y, strict=True):
+        trainer.step(x[None], y[None], carry_state=True)
+    assert_close(trainer.net.params.flat, expected)
+
+
+def test_grouping_by_length_keeps_every_example():
+    x, y = ([a[: 1 + i % 12] for i, a in enumerate(each)] for each in (X, Y))
+    trainer = gw.Trainer(network(), optimizer=gw.SGD(0))
+    history = trainer.fit(x, y, 1, 7, group_by_length=True, progress=False)
+    assert history.loss[0] == pytest.approx(trainer.evaluate(x, y))
+
+
+def test_reasons_to_stop():
+    def fit(**options):
+        trainer = gw.Trainer(network(), optimizer=gw.Adam(0.03), seed=0)
+        return trainer, trainer.fit(X, Y, progress=False, **options)
+
+    trainer, history = fit(epochs=100, validation=(X, -Y), patience=3)
+    assert (history.stopped, len(history)) == ("patience", history.best_epoch + 4)
+    assert trainer.evaluate(X, -Y) == min(history.validation_loss)
+    history = fit(epochs=100, target_loss=0.1)[1]
+    assert history.stopped == "target_loss" and history.loss[-1] <= 0.1 < history.loss[-2]
+    assert len(fit(callbacks=[lambda history: len(history) == 2])[1]) == 2
+    assert fit(max_seconds=0.05)[1].stopped == "max_seconds"
+
+
+def test_normalize_learns_from_the_training_data_only(tmp_path):
+    x = X * [1, 1000, 0] + [5, 1e5, 7]
+    x[30:] += 100
+    net = gw.Sequential(3, [gw.Normalize(), gw.Dense(1)])
+    fitted(x, Y, net=net, validation=0.25, shuffle=False)
+    net.save(tmp_path / "net")
+    net = gw.load(tmp_path / "net")
+    fitted(x * 2, Y, net=net)
+    np.testing.assert_allclose(net.params["0.mean.x"], x[:30].mean((0, 1)), 1e-5)
+    np.testing.assert_allclose(net.params["0.scale.x"], [*x[:30].std((0, 1))[:2], 1], 1e-5)
+
+
+def test_frozen_parameters_and_unused_rows_of_a_large_table_stay(rng):
+    net = gw.Sequential(20_000, [gw.Embedding(5), gw.Elman(4), gw.Dense(1)], seed=0).freeze("1.U.*")
+    before, ids = dict(net.params), rng.integers(50, size=(40, 12)) * 7
+    step = gw.Trainer(copy.deepcopy(net), optimizer=gw.SGD(1), clip=None)
+    step.step(ids, Y)
+    assert_close(before["0.E.x"] - step.net.params["0.E.x"], net.gradients(ids, Y)[1]["0.E.x"], 1e-4)
+    fitted(ids, Y, net=net, optimizer=gw.AdamW(0.01))
+    assert (net.params["1.U.h"] == before["1.U.h"]).all() and (net.params["1.W.h"] != before["1.W.h"]).all()
+    assert np.flatnonzero((net.params["0.E.x"] != before["0.E.x"]).any(1)).tolist() == np.unique(ids).tolist()
+
+
+def test_bad_numbers():
+    x = X.copy()
+    x[17, 4, 2] = np.nan
+    with pytest.raises(ValueError, match="nan at sequence 17, step 4, feature 2"):
+        fitted(x, Y)
+    x[17, 4, 2] = 1e38
+    net = gw.Sequential(3, [gw.Dense(1)], seed=0)
+    with pytest.warns(RuntimeWarning, match="skipped 2 update"):
+        result = fitted(x[:32], Y[:32], net=net, shuffle=False)
+    assert_close(result, fitted(X[:16], Y[:16], net=gw.Sequential(3, [gw.Dense(1)], seed=0), shuffle=False))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+@pytest.mark.parametrize("interrupted_update", [4, 8, 19])
+def test_a_resumed_run_has_the_same_bits(interrupted_update, tmp_path):
+    def fit(seed, stop_at=None, **options):
+        calls = []
+
+        def schedule(done):
+            calls.append(done)
+            if len(calls) == stop_at:
+                os.kill(os.getpid(), signal.SIGINT)
+            return 1 - done
+
+        trainer = gw.Trainer(network(gw.Dropout(0.2)), seed=seed, weight_noise=0.01)
+        settings = {"truncate": 5, "validation": 0.2, "patience": 9, "schedule": schedule, "progress": False}
+        return trainer.fit(X, Y, 4, 16, **settings, **options).loss, trainer.net.params.flat.tolist()
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(0, interrupted_update, checkpoint=tmp_path / "run")
+    assert (gw.load(tmp_path / "run").params.flat != network(gw.Dropout(0.2)).params.flat).any()
+    assert fit(None, checkpoint=tmp_path / "run", resume=True) == fit(0) != fit(1)
