@@ -1,0 +1,29 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+DataFile = Annotated[Path, Argument(metavar="FILE", help="The data.", show_default=False)]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that was saved earlier.", show_default=False)]
+
+Encoding = Annotated[str | None, Option(help="The file's text encoding, if it is not UTF-8.", metavar="NAME")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, . or , if the file leaves doubt.", metavar="MARK")]
+Sheet = Annotated[str | None, Option(help="The Excel sheet to read, if not the largest.", metavar="NAME")]
+DayFirst = Annotated[bool | None, Option(help="Whether 03/07 is 3 July, if the file leaves doubt.")]
+
+Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0, max=2**32 - 1, metavar="N")]
+CellName = Annotated[str | None, Option("--cell", help="gru, lstm, elman or jordan.", metavar="NAME")]
+MaxSeconds = Annotated[float | None, Option(help="A time budget for training.", metavar="S")]
+Output = Annotated[Path | None, Option(help="Write the result to this CSV file.", metavar="FILE")]
+
+
+def check_destination(path: Path | None, *sources: Path) -> None:
+    """Refuse, before any long work, a path that cannot be written or that would overwrite an input."""
+    if path is None:
+        return
+    if path.is_dir() or not path.parent.is_dir():
+        raise ValueError(f"expected the name of a file in a folder that exists, got {str(path)!r}")
+    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
+        raise ValueError(f"writing {str(path)!r} would overwrite an input: choose another name")
