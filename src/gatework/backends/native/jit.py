@@ -17,7 +17,9 @@ _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 
 
 def _machine(target: Target) -> Any:
-    return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, jit=True)
+    """In the small code model, a constant is one operand of the instruction that uses it."""
+    architecture = llvm.Target.from_triple(target.triple)
+    return architecture.create_target_machine(target.cpu, target.features, reloc="pic", codemodel="small")
 
 
 @contextmanager
@@ -28,6 +30,7 @@ def optimized(module: Module) -> Iterator[tuple[Any, Any]]:
         parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
         passes = llvm.create_new_module_pass_manager()
         passes.add_sroa_pass()
+        passes.add_sccp_pass()
         passes.add_simplify_cfg_pass()
         passes.run(parsed, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
         yield machine, parsed
@@ -43,7 +46,8 @@ class Code:
     """An object file, loaded. Its memory is freed with it."""
 
     def __init__(self, object_file: bytes, *names: str) -> None:
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(HOST))
+        # llvmlite's own memory manager keeps code and constants together, as the small code model needs.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(HOST), use_lmm=True)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
         self._functions = {name: _SIGNATURE(self._engine.get_function_address(name)) for name in names}

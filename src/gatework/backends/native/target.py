@@ -1,5 +1,6 @@
 """The processors that code can be generated for."""
 
+import os
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -48,7 +49,8 @@ def _host_features() -> str:
         return ""
 
 
-HOST = Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), _host_features())
+_FORMAT = "-elf" if os.name == "nt" else ""  # LLVM's loader takes no other on Windows
+HOST = Target(llvm.get_process_triple() + _FORMAT, llvm.get_host_cpu_name(), _host_features())
 AVX2 = Target(HOST.triple, "x86-64-v3", "+avx,+avx2,+fma")
 BASELINE_X86 = Target(HOST.triple, "x86-64", "")
 

@@ -41,7 +41,7 @@ def strips(operands: Operands, vectors: int, height: int, target: Target) -> lis
 
     # The narrowest strip that is about the fastest has the least code, and the fewest weights to keep in cache.
     costs = {size: cycles(size) for size in range(1, min(vectors, limit) + 1)}
-    size = min(size for size, cost in costs.items() if cost <= 1.03 * min(costs.values()))
+    size = min(size for size, cost in costs.items() if cost <= 1.01 * min(costs.values()))
     return [strip(size)] + ([strip(vectors % size)] if vectors % size else [])
 
 
