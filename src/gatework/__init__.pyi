@@ -1,5 +1,15 @@
 from .backends.native import get_threads as get_threads, set_threads as set_threads
-from .cells import GRU as GRU, LSTM as LSTM, Elman as Elman, Jordan as Jordan
+from .cells import (
+    GRU as GRU,
+    LSTM as LSTM,
+    MGU as MGU,
+    SLSTM as SLSTM,
+    Elman as Elman,
+    IndRNN as IndRNN,
+    Jordan as Jordan,
+    MinGRU as MinGRU,
+    Reservoir as Reservoir,
+)
 from .estimators.classifier import SequenceClassifier as SequenceClassifier
 from .estimators.forecasting.forecaster import Forecaster as Forecaster
 from .estimators.regressor import SequenceRegressor as SequenceRegressor
@@ -16,6 +26,7 @@ from .language.functions import (
     concat as concat,
     dropout as dropout,
     exp as exp,
+    heaviside as heaviside,
     identity as identity,
     layer_norm as layer_norm,
     log as log,
@@ -23,6 +34,7 @@ from .language.functions import (
     minimum as minimum,
     relu as relu,
     sigmoid as sigmoid,
+    sized as sized,
     softmax as softmax,
     softplus as softplus,
     sqrt as sqrt,

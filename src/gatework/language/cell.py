@@ -58,6 +58,7 @@ class Cell(Block):
         """Set the size or options. Inside another cell, apply this one to a Vec.
 
         There, `GRU(32)(v)` has parameters and states of its own, and `GRU(v, h, W, U, b)` uses the ones given.
+        `Gains` at the end of the arguments may be left out.
         """
         if isinstance(first, Vec | Input | State):
             return self(**options)._call_inside(first if isinstance(first, Vec) else first[t], roles)
@@ -93,7 +94,8 @@ class Cell(Block):
         if not isinstance(trace, CellTrace):
             raise Line().error("a cell can only be applied inside another cell")
         if roles:
-            return self._run([Input(trace, "x", x.width, x), *roles])
+            gains = [Gains(trace, name) for name, role in list(self._roles.items())[1 + len(roles) :] if role is Gains]
+            return self._run([Input(trace, "x", x.width, x), *roles, *gains])
         trace.calls[self.__name__] += 1
         return self._trace(x, trace.scope.nested(f"{self.__name__}{trace.calls[self.__name__]}"))
 

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from gatework.graph import Axes, Node, ops
+from gatework.language.model import check_size
 from gatework.language.roles import CellTrace
 from gatework.language.vec import Vec, combine, expect_vec
-from gatework.language.widths import Line
+from gatework.language.widths import Line, Width
 
 Activation = Callable[[Vec], Vec] | str | None
 
@@ -27,6 +28,11 @@ def tanh(v: Vec) -> Vec:
 def relu(v: Vec) -> Vec:
     """maximum(v, 0)."""
     return maximum(v, 0)
+
+
+def heaviside(v: Vec) -> Vec:
+    """One where v is above zero, else zero. Its gradient is zero everywhere."""
+    return _primitive("less", 0, v)
 
 
 def softplus(v: Vec) -> Vec:
@@ -78,6 +84,12 @@ def concat(*parts: Vec | Sequence[Vec]) -> Vec:
     return Vec(trace, trace.widths.sum_of([vec.width for vec in vecs]), lambda _, *nodes: ops.concat(nodes), *vecs)
 
 
+def sized(v: Vec, width: int) -> Vec:
+    """v, given a width where it would otherwise have the cell's size: sized(W.p @ h[t], 16)."""
+    expect_vec(v).width.tie(Width(check_size("a width", width)), "this Vec and the size asked for")
+    return v
+
+
 def dropout(v: Vec, p: float) -> Vec:
     """In training, zero each element with probability p and scale up the rest: one mask for a whole sequence."""
     check_rate(p)
@@ -104,7 +116,7 @@ def identity(v: Vec) -> Vec:
     return v
 
 
-ACTIVATIONS = {f.__name__: f for f in (identity, sigmoid, tanh, relu, softplus, softmax, exp)}
+ACTIVATIONS = {f.__name__: f for f in (identity, sigmoid, tanh, relu, heaviside, softplus, softmax, exp)}
 
 
 def activate(activation: Activation, v: Vec) -> Vec:
