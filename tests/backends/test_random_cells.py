@@ -15,7 +15,7 @@ from oracles import assert_close, assert_matches_reference, randomize
 import gatework as gw
 from gatework import Biases, Gains, Input, State, Vec, Weights, t
 from gatework.backends import reference
-from gatework.backends.native import program, sharing, target
+from gatework.backends.native import program, scratch, sharing, target
 from gatework.graph import Axes
 from gatework.network.data import dropout_keys
 
@@ -52,9 +52,9 @@ def guard_every_buffer(patch, at_end):
         return arrays
 
     # Scratch memory starts as NaN, so that a result cannot depend on what was never written.
-    patch.setattr(program, "allocate", lambda words: guarded(np.full(words, np.nan, np.float32), at_end))
-    patch.setattr(program, "_idle_scratch", [])
-    patch.setattr(program, "MAX_IDLE_SCRATCH", -1)
+    patch.setattr(scratch, "allocate", lambda words: guarded(np.full(words, np.nan, np.float32), at_end))
+    patch.setattr(scratch, "idle", [])
+    patch.setattr(scratch, "MAX_IDLE", -1)
     patch.setattr(program.Program, "run", guarded_run)
     patch.setattr(program.Program, "pack", lambda self, flat: pack(self, guarded(flat, at_end)))
 

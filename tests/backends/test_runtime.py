@@ -16,7 +16,7 @@ import pytest
 from oracles import assert_close
 
 import gatework as gw
-from gatework.backends.native import Batch, cache, jit, program, threads
+from gatework.backends.native import Batch, cache, jit, scratch, threads
 from gatework.backends.native.board import print_worker
 from gatework.backends.native.driver import print_program
 from gatework.backends.native.plan import Plan
@@ -72,7 +72,7 @@ def test_denormals_are_flushed_inside_kernels_only():
 
 
 def peak_bytes(work):
-    program._idle_scratch.clear()
+    scratch.idle.clear()
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]

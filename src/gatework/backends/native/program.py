@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatework.backends.layout import Floats, Layout
-from gatework.backends.native import frame, target
+from gatework.backends.native import frame, scratch, target
 from gatework.backends.native.cache import remembered
 from gatework.backends.native.driver import print_program
 from gatework.backends.native.jit import Code, assemble
@@ -21,21 +21,14 @@ from gatework.backends.native.threads import get_threads, new_board, pool
 from gatework.graph import Axes, Graph, Shape
 from gatework.graph.serial import from_json, to_json
 
-Arrays = dict[str, NDArray[Any]]
+Array = NDArray[Any]
+Arrays = dict[str, Array]
 
 LONG_WORK = 2**32  # multiply-adds; a longer job runs where Ctrl-C can stop it
 WORDS_PER_HAND = 2**16
-MAX_IDLE_SCRATCH = 2**27
 
 _FLOAT, _INTEGER = np.dtype(np.float32), np.dtype(np.int32)
 _NO_CANCEL, _NO_BOARD = np.zeros(1, np.int64), new_board()
-_idle_scratch: list[Floats] = []  # fresh pages cost more than the arithmetic on them
-
-
-def allocate(words: int) -> Floats:
-    """Uninitialised memory that starts on a cache line."""
-    memory = np.empty(words + 15, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:words]
 
 
 class Weights(NamedTuple):
@@ -64,14 +57,14 @@ class Program:
         self.types = frame.array_types(graph)
         self.dtypes = {name: _INTEGER if type.integer else _FLOAT for name, type in self.types.items()}
         self._needs, self._code = needs, code
-        self._frame = struct.Struct(f"{frame.Frame.ARRAYS + len(self.types)}q").pack
+        self._slots = struct.Struct(f"{frame.Frame.ARRAYS + len(self.types)}q")
         self._even_jobs: dict[tuple[int, int, int], _Job] = {}
 
     def pack(self, flat: Floats, reuse: Weights | None = None) -> Weights:
         """Prepare parameters for `run`. Do it again after they change, `reuse` the old ones' memory if free."""
         _check_flat("parameters", flat, self.parameters.size)
         size = self._needs.packed_size
-        weights = Weights(flat, reuse.packed if reuse and reuse.packed.size == size else allocate(size))
+        weights = Weights(flat, reuse.packed if reuse and reuse.packed.size == size else scratch.allocate(size))
         hands = max(1, min(get_threads(), size // WORDS_PER_HAND))
         self._call("pack", hands - 1, lambda board: struct.pack("4q", id(flat), id(weights.packed), id(board), hands))
         return weights
@@ -83,38 +76,45 @@ class Program:
         `totals`, which has the layout `self.totals`.
         """
         job = self._job(batch)
-        self._execute(weights, job, self._addresses(weights, arrays, batch, job, totals), totals)
+        self._execute(weights, job, self._checked(weights, arrays, batch, job, totals), totals)
         return arrays
-
-    def _execute(self, weights: Weights, job: _Job, addresses: list[int], totals: Floats | None) -> None:
-        scratch = _take_scratch(job.sharing)
-        cancel = _NO_CANCEL if job.sharing.work < LONG_WORK else _NO_CANCEL.copy()
-
-        def slots(board: NDArray[np.int64]) -> bytes:
-            memory = (id(weights.flat), id(weights.packed), id(board), job.hands, id(totals), id(scratch), id(cancel))
-            return self._frame(*memory, *job.numbers, *addresses)
-
-        if cancel is _NO_CANCEL:
-            self._call("run", job.helpers, slots)
-        else:
-            _interruptibly(partial(self._call, "run", job.helpers, slots), cancel)
-        if scratch.size <= MAX_IDLE_SCRATCH:
-            _idle_scratch.append(scratch)
 
     def bind(self, weights: Weights, arrays: Arrays, batch: Batch) -> Callable[[], object]:
         """`run` on the same arrays again and again, with the checks done once. For one thread at a time."""
         job = self._job(batch)
-        addresses = self._addresses(weights, arrays, batch, job, None)
-        scratch = None if job.helpers else allocate(job.sharing.share_size)
-        if scratch is None:
-            call = partial(self._execute, weights, job, addresses, None)
-        else:
-            memory = (id(weights.flat), id(weights.packed), id(_NO_BOARD), 1, id(None), id(scratch), id(_NO_CANCEL))
-            call = partial(self._code.call, "run", self._frame(*memory, *job.numbers, *addresses))
-        vars(call)["keeps_alive"] = (weights, job, scratch, list(arrays.values()))
+        checked = self._checked(weights, arrays, batch, job, None)
+        if job.helpers:
+            return partial(self._execute, weights, job, checked, None)
+        memory = scratch.allocate(job.sharing.share_size)
+        call = partial(self._code.call, "run", self._frame(weights, job, checked, None, memory, _NO_CANCEL, _NO_BOARD))
+        vars(call)["keeps_alive"] = weights, job, checked, memory
         return call
 
-    def _call(self, name: str, helpers: int, slots: Callable[[NDArray[np.int64]], bytes]) -> None:
+    def _execute(self, weights: Weights, job: _Job, arrays: list[Array], totals: Floats | None) -> None:
+        memory = scratch.take(job.sharing.shares * job.sharing.share_size)
+        cancel = _NO_CANCEL if job.sharing.work < LONG_WORK else _NO_CANCEL.copy()
+        slots = partial(self._frame, weights, job, arrays, totals, memory, cancel)
+        if cancel is _NO_CANCEL:
+            self._call("run", job.helpers, slots)
+        else:
+            _interruptibly(partial(self._call, "run", job.helpers, slots), cancel)
+        scratch.give_back(memory)
+
+    def _frame(
+        self,
+        weights: Weights,
+        job: _Job,
+        arrays: list[Array],
+        totals: Floats | None,
+        memory: Floats,
+        cancel: Array,
+        board: Array,
+    ) -> bytes:
+        """The slots that `Frame` lists."""
+        packing = id(weights.flat), id(weights.packed), id(board), job.hands
+        return self._slots.pack(*packing, id(totals), id(memory), id(cancel), *job.numbers, *map(id, arrays))
+
+    def _call(self, name: str, helpers: int, slots: Callable[[Array], bytes]) -> None:
         if not helpers:
             self._code.call(name, slots(_NO_BOARD))
         elif pool.lock.locked():  # the workers are busy, so this caller does all its parts itself
@@ -146,13 +146,13 @@ class Program:
             self._even_jobs[key] = job
         return job
 
-    def _addresses(self, weights: Weights, arrays: Arrays, batch: Batch, job: _Job, totals: Floats | None) -> list[int]:
+    def _checked(self, weights: Weights, arrays: Arrays, batch: Batch, job: _Job, totals: Floats | None) -> list[Array]:
         """The last line of defence: generated code trusts what passes here."""
         if weights.flat.size < self.parameters.size or weights.packed.size != self._needs.packed_size:
             raise ValueError("these weights were packed for another program")
         if self.totals.spans:
             _check_flat("totals", totals, self.totals.size)
-        addresses = []
+        checked = []
         for (name, dtype), shape in zip(self.dtypes.items(), job.shapes, strict=True):
             array = arrays.get(name)
             if array is None and name not in self.inputs:
@@ -162,11 +162,11 @@ class Program:
                 isinstance(array, np.ndarray) and array.shape == shape and array.dtype == dtype and has_rows(array)
             ):
                 raise ValueError(f"expected {name} to be {dtype} of shape {shape} with contiguous rows")
-            addresses.append(id(array))
-        return addresses
+            checked.append(array)
+        return checked
 
 
-def has_rows(array: NDArray[Any]) -> bool:
+def has_rows(array: Array) -> bool:
     """Whether kernels can use an array of 32-bit numbers as it is: any strides will do, except on the last axis."""
     return array.flags.aligned and (array.strides[-1] == 4 or array.shape[-1] == 1 or not array.size)
 
@@ -176,23 +176,7 @@ def _check_flat(name: str, flat: Floats | None, size: int) -> None:
         raise ValueError(f"expected the {name} as one buffer of {size} float32 numbers")
 
 
-def _take_scratch(sharing: Sharing) -> Floats:
-    words = sharing.shares * sharing.share_size
-    try:
-        scratch = _idle_scratch.pop()
-        if scratch.size >= words:
-            return scratch
-        del scratch
-    except IndexError:
-        pass
-    try:
-        return allocate(words)
-    except MemoryError:
-        advice = "train with truncate=, or use a smaller batch or shorter sequences"
-        raise MemoryError(f"this job needs {words / 2**28:,.1f} GiB of memory: {advice}") from None
-
-
-def _interruptibly(work: Callable[[], None], cancel: NDArray[np.int64]) -> None:
+def _interruptibly(work: Callable[[], None], cancel: Array) -> None:
     """Python handles signals only between its own instructions, so the main thread must stay out of the kernel."""
     from concurrent.futures import ThreadPoolExecutor
 

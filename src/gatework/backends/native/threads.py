@@ -1,23 +1,22 @@
 """The Python half of the thread pool: how many threads to use, and the workers that sleep between jobs."""
 
 import ctypes
-import math
 import os
 import threading
-from contextlib import suppress
 from functools import cache
 from numbers import Integral
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gatework.backends.native import machine
 from gatework.backends.native.board import Board, print_worker
 from gatework.backends.native.cache import remembered
 from gatework.backends.native.jit import Code, assemble
 from gatework.backends.native.target import HOST
 
 _chosen: int | None = None
+_available = cache(machine.cores)
 
 
 def set_threads(count: int | None) -> None:
@@ -32,19 +31,6 @@ def set_threads(count: int | None) -> None:
 def get_threads() -> int:
     """The most threads that one call will use."""
     return _chosen or _available()
-
-
-@cache
-def _available() -> int:
-    """The least of the CPU affinity, the container's quota and OMP_NUM_THREADS."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
-    with suppress(KeyError, ValueError):
-        limits.append(int(os.environ["OMP_NUM_THREADS"].split(",")[0]))
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup versions 2 and 1
-        with suppress(OSError, ValueError):
-            quota, period = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split()
-            limits.append(math.ceil(int(quota) / int(period)))
-    return min(limit for limit in limits if limit > 0)
 
 
 def new_board() -> NDArray[np.int64]:
