@@ -61,20 +61,20 @@ def select_history(
             raise ValueError(f"expected numbers in column {quote(name)}, got none")
         if missing := values.isna().sum():
             table.notes.append(f"missing values in {quote(name)}: {missing}")
-    columns |= {name: table.numbers(name) if table.holds_numbers(name) else table.labels(name) for name in knowns}
+    columns |= {name: table.numbers(name) if table.holds_numbers(name) else table.cells[name] for name in knowns}
     if series:
         columns = {series: table.labels(series)} | columns
-    if times:
-        columns = {times[0]: _read_time(table, times, dayfirst)} | columns
+    time = ",".join(times) or None  # as --time would name it, so that a saved forecaster finds it again
     frame = pd.DataFrame(columns)
-    if times:
-        frame = frame.sort_values(times[0], kind="stable")
+    if time:
+        frame.insert(0, time, _read_time(table, times, dayfirst))
+        frame = frame.sort_values(time, kind="stable")
 
     roles = {"time": times, "target": targets, "series": [series] if series else [], "known": knowns}
     roles["not used"] = [name for name in free if name not in times + targets]
     used = "; ".join(f"{role}: {listing(names)}" for role, names in roles.items() if names)
     notes = [*table.notes, used if times else f"no time column, so rows are taken in order; {used}"]
-    return History(frame.reset_index(drop=True), next(iter(times), None), targets, series, knowns, notes)
+    return History(frame.reset_index(drop=True), time, targets, series, knowns, notes)
 
 
 def _find_all(table: Table, given: Sequence[str], option: str) -> list[str]:

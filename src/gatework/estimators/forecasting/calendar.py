@@ -67,6 +67,10 @@ class Calendar:
         chosen = (is_open & (is_open.cumsum(axis=1) <= horizon)).ravel()
         return self._dressed(times[chosen]), steps[chosen].reshape(len(last), horizon)
 
+    def shifted(self, times: pd.Index, steps: Ints) -> pd.Index:
+        """Return each time moved by its number of grid steps."""
+        return self._dressed(self._times(self.ticks(times) + steps * self.step, times))
+
     def reach(self, horizon: int) -> int:
         """Return the most grid steps that `horizon` future times can span."""
         if not self.holidays:

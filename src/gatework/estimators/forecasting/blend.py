@@ -1,0 +1,51 @@
+"""A weighted mean of the rules: the forecast that the networks then correct."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatework.estimators.forecasting.rules import families
+from gatework.estimators.forecasting.series import Values
+
+SHARED_VOTES = 4
+MOST_GREEDY_VOTES = 20
+
+
+def each_rule(x: Values, horizon: int, seasons: Sequence[int]) -> Values:
+    """What every rule forecasts from windows of one length, as (rule, window, step)."""
+    last = x[:, -1:]  # taken out, so that a large level costs no precision
+    changes: Values = np.concatenate([f.summary @ f.paths + f.cycles for f in families(x - last, horizon, seasons)])
+    return last + changes
+
+
+def blended(x: Values, horizon: int, seasons: Sequence[int], weights: Values) -> Values:
+    """The weighted mean of `each_rule`, at a fraction of its cost."""
+    last, total = x[:, -1:], np.zeros((len(x), horizon))
+    for family in families(x - last, horizon, seasons):
+        own, weights = weights[: len(family.paths)], weights[len(family.paths) :]
+        total += family.summary @ np.tensordot(own, family.paths, 1) + own.sum() * family.cycles
+    return last + total
+
+
+def choose_weights(errors: NDArray[np.float32], power: int, evidence: float) -> Values:
+    """Weigh the rules by their errors (rule, case), the more boldly the more `evidence` there is.
+
+    The rules that are too close to the best to tell apart share some votes. Each further vote goes to the rule
+    that helps the mean most (Caruana et al. 2004).
+    """
+
+    def losses(total: NDArray[np.float32] | float) -> Values:
+        return np.array([loss(total + row, power) for row in errors])
+
+    alone = losses(0)
+    tied = alone <= alone.min() * (1 + evidence**-0.5)
+    votes = SHARED_VOTES * tied / tied.sum()
+    for _ in range(min(int(evidence**0.5), MOST_GREEDY_VOTES)):
+        votes[losses(votes.astype(np.float32) @ errors).argmin()] += 1
+    return np.asarray(votes / votes.sum())
+
+
+def loss(errors: NDArray[np.floating], power: int) -> float:
+    """The mean absolute error if `power` is 1, and the mean squared error if it is 2."""
+    return float((abs(errors) if power == 1 else errors**2).sum()) / max(1, errors.size)

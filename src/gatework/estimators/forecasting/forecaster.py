@@ -1,0 +1,149 @@
+"""The forecaster that users hold."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from gatework.estimators.base import Estimator
+from gatework.estimators.forecasting.backtest import held_out_forecasts, summarise
+from gatework.estimators.forecasting.calendar import Calendar
+from gatework.estimators.forecasting.columns import Columns, as_table
+from gatework.estimators.forecasting.model import Model
+from gatework.estimators.forecasting.panel import Panel
+from gatework.estimators.forecasting.series import Series
+from gatework.estimators.forecasting.times import as_times
+from gatework.language.cell import Cell
+from gatework.language.model import check_size
+from gatework.storage import Tree
+
+LONGEST_HORIZON = 10_000
+
+
+class Forecaster(Estimator):
+    """Forecasts one series or many, `horizon` steps ahead, with 80% and 95% intervals.
+
+    >>> Forecaster(horizon=12).fit(sales, time="month", target="units", series="shop").predict()
+
+    The frequency, seasons, window, size and training length all come from the data. Simple rules are blended
+    into a first forecast, and recurrent networks correct it as far as they proved right on held-out values.
+    A fitted or saved forecaster holds the last window of each series. The other options are `Estimator`'s.
+    """
+
+    def __init__(
+        self,
+        horizon: int = 12,
+        *,
+        cell: Cell | str | None = None,
+        random_state: Any = None,
+        max_seconds: float | None = None,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(cell=cell, random_state=random_state, max_seconds=max_seconds, progress=progress)
+        self.horizon = horizon
+
+    def fit(self, data: Any, *, time: Any = None, target: Any = None, series: Any = None, known: Any = None) -> Self:
+        """Learn one model for all the series in `data`. NaN is a missing value.
+
+        data: a pandas or Polars Series or table, an array (time,) or (time, series), or a list of arrays.
+        time: the column of dates or numbers. By default the index or the one column of dates; else the row number.
+        target: the column or columns to forecast. By default every other column of numbers.
+        series: the column that tells the rows of several series apart.
+        known: the column or columns whose values are known in advance, such as prices and promotions.
+        """
+        panel = _read(data, Columns.named(time, target, series, known))
+        self.model_ = self._fit_model(panel.calendar, panel.series)
+        self.history_, self.horizon_ = panel.tails(self.model_.shape.window), int(self.horizon)
+        return self
+
+    def predict(self, history: Any = None, future: Any = None) -> pd.DataFrame:
+        """What follows each series' last value, as a table `series, time, forecast, lo80, hi80, lo95, hi95`.
+
+        history: data to continue, with no refit, in place of what was fitted. It may hold other series.
+        future: a table of the `known` columns for the times to come, unless the data ended with such rows.
+        """
+        check_is_fitted(self)
+        panel = self.history_ if history is None else self._read_history(history)
+        if future is not None:
+            if not panel.columns.known:
+                raise ValueError("expected no future=, since the forecaster was fitted with no known= columns")
+            panel = panel.with_future(as_table(future, Columns(series=panel.columns.series))[0], self.horizon_)
+        return panel.tabulate(self.model_.forecast(panel.series), self.horizon_)
+
+    def backtest(
+        self, data: Any, windows: int = 3, *, season: int | None = None, detail: bool = False, **columns: Any
+    ) -> pd.DataFrame:
+        """Refit before each of the last `windows` horizons of `data`, and score the forecast beside seasonal naive.
+
+        Returns a row of errors and coverages for each window, or with `detail` a row for each forecast value.
+        The forecaster itself is left as it is, and `max_seconds` applies to each refit.
+
+        season: the length that seasonal naive repeats. By default, of the seasons found, the one that suits it best.
+        columns: `time`, `target`, `series` and `known`, as in `fit`. By default those that were fitted.
+        """
+        roles = Columns.named(**columns)
+        panel = _read(data, roles if columns or not hasattr(self, "history_") else self.history_.columns.kept_for(data))
+        windows, season = check_size("windows", windows), None if season is None else check_size("season", season)
+        fit = partial(self._fit_model, panel.calendar)
+        rows = held_out_forecasts(panel, self._checked_horizon(), windows, season, fit)
+        return rows if detail else summarise(rows)
+
+    def describe(self) -> str:
+        """What was fitted, and what the model consists of."""
+        check_is_fitted(self)
+        model, columns = self.model_, self.history_.columns
+        lines = [
+            f"Forecaster: {self.horizon_} steps ahead from the last {model.shape.window}, "
+            f"for {len(self.history_.series):,} series",
+            f"seasons: {', '.join(map(str, model.shape.seasons)) or 'none'}",
+            f"blend: {np.count_nonzero(model.weights)} of {len(model.weights)} rules"
+            + ", on logarithms" * model.adjustment.log,
+        ]
+        if columns.known:
+            use = "used" if model.adjustment.slopes_fitted else "no effect found"
+            lines.append(f"known in advance: {', '.join(map(repr, columns.known))} ({use})")
+        if model.trust:
+            lines += [f"correction: {model.trust:.0%} of the mean of {len(model.networks)} networks like this"]
+            lines += [repr(model.networks[0])]
+        else:
+            lines += ["correction: none, since no network improved on the blend"]
+        return "\n".join(lines)
+
+    def _fit_model(self, calendar: Calendar, series: Sequence[Series]) -> Model:
+        return Model.fit(series, calendar.reach(self._checked_horizon()), calendar.seasons, self._begin_fit())
+
+    def _checked_horizon(self) -> int:
+        if (horizon := check_size("horizon", self.horizon)) > LONGEST_HORIZON:
+            raise ValueError(f"expected a horizon of at most {LONGEST_HORIZON:,}, got {horizon:,}")
+        return horizon
+
+    def _read_history(self, history: Any) -> Panel:
+        table, roles = as_table(history, self.history_.columns.kept_for(history))
+        columns, calendar = roles.completed(table), self.history_.calendar
+        if columns.time is None:
+            return Panel.read(table, columns)
+        dated = isinstance(as_times(table[columns.time].iloc[:100]), pd.DatetimeIndex)
+        if self.history_.columns.time is None or dated == (calendar.unit == "number"):
+            panel = Panel.read(table, columns)
+            return replace(panel, calendar=replace(panel.calendar, holidays=()))  # the model's steps allow for none
+        panel = Panel.read(table, columns, calendar)
+        gaps = np.concatenate([np.diff(np.flatnonzero(~np.isnan(s.values))) for s in panel.series])
+        if len(gaps) > 2 and gaps.min() > 1:
+            raise ValueError(f"expected history at the fitted frequency, got values {gaps.min()} or more steps apart")
+        return panel
+
+    def _fitted_tree(self) -> Tree:
+        return {"model": self.model_.to_tree(), "history": self.history_.to_tree(), "horizon": self.horizon_}
+
+    def _restore(self, tree: Tree) -> None:
+        self.model_, self.history_ = Model.from_tree(tree["model"]), Panel.from_tree(tree["history"])
+        self.horizon_ = tree["horizon"]
+
+
+def _read(data: Any, roles: Columns) -> Panel:
+    table, roles = as_table(data, roles)
+    return Panel.read(table, roles.completed(table))

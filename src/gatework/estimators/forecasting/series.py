@@ -1,0 +1,74 @@
+"""One series on its calendar's grid, and many of them as plain data for a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gatework.storage import Tree
+
+Values = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Series:
+    """A value for each step from the first observation to the last, with NaN in the gaps.
+
+    `known` is (step, covariate). It starts with the values, and may run on into the future.
+    """
+
+    id: Any  # None where no column tells series apart
+    target: Any
+    values: Values
+    known: Values
+    start: int  # the first value's position on the grid
+
+    @property
+    def name(self) -> str:
+        """What identifies this series in messages and in later data."""
+        return str(self.target) if self.id is None else f"{self.id}: {self.target}"
+
+    @property
+    def end(self) -> int:
+        """The position after the last value."""
+        return self.start + len(self.values)
+
+    def between(self, start: int, stop: int) -> Self | None:
+        """The part from one position up to another, or None if nothing was observed there."""
+        skipped = max(0, start - self.start)
+        seen = skipped + np.flatnonzero(~np.isnan(self.values[skipped : max(0, stop - self.start)]))
+        if not len(seen):
+            return None
+        first = int(seen[0])
+        values = self.values[first : seen[-1] + 1]
+        return replace(self, values=values, known=self.known[first:], start=self.start + first)
+
+    def tail(self, steps: int) -> Self:
+        """The last steps."""
+        return self.between(self.end - steps, self.end) or self
+
+    def known_ahead(self, steps: int) -> Values:
+        """The covariates of the steps after the last value, with NaN where they were not given."""
+        ahead = np.full((steps, self.known.shape[1]), np.nan)
+        given = self.known[len(self.values) :][:steps]
+        ahead[: len(given)] = given
+        return ahead
+
+
+def pack(panel: Sequence[Series]) -> Tree:
+    """Series as JSON data and two arrays."""
+    return {
+        "series": [[s.id, s.target, s.start, len(s.values), len(s.known)] for s in panel],
+        "values": np.concatenate([s.values for s in panel]),
+        "known": np.concatenate([s.known for s in panel]),
+    }
+
+
+def unpack(tree: Tree) -> list[Series]:
+    """The reverse of `pack`."""
+    ids, targets, starts, lengths, known_lengths = zip(*tree["series"], strict=True)
+    values = np.split(tree["values"], np.cumsum(lengths)[:-1])
+    known = np.split(tree["known"], np.cumsum(known_lengths)[:-1])
+    return list(map(Series, ids, targets, values, known, starts))
