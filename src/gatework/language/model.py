@@ -36,6 +36,7 @@ class Model:
     vocabulary: int | None  # None when x is numbers and not ids
     layers: tuple[str, ...]  # descriptions, for people
     frozen: frozenset[str] = frozenset()
+    absent: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # flat indices of weights that stay zero
 
     def __post_init__(self) -> None:
         graph = self.graph
@@ -56,6 +57,9 @@ class Model:
         }
         if not statistics.items() <= graph.parameters.items() or not self.frozen <= graph.parameters.keys():
             raise GraphError("the model names a parameter that it does not have")
+        for name, indices in self.absent.items():
+            if name not in graph.parameters or not all(0 <= i < prod(graph.parameters[name]) for i in indices):
+                raise GraphError(f"the model's absent weights lie outside the parameter {name!r}")
 
     @property
     def output(self) -> Node:
@@ -75,7 +79,7 @@ class Model:
     def to_json(self) -> dict[str, Any]:
         """Plain data."""
         fields = {"features": self.features, "vocabulary": self.vocabulary, "layers": self.layers}
-        return {"graph": to_json(self.graph), **fields, "frozen": sorted(self.frozen)}
+        return {"graph": to_json(self.graph), **fields, "frozen": sorted(self.frozen), "absent": dict(self.absent)}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Model:
@@ -83,7 +87,9 @@ class Model:
         _check_size(len(data["graph"]["nodes"]), [])
         vocabulary = None if data["vocabulary"] is None else int(data["vocabulary"])
         layers = tuple(map(str, data["layers"]))
-        return cls(from_json(data["graph"]), int(data["features"]), vocabulary, layers, frozenset(data["frozen"]))
+        absent = {name: tuple(map(int, indices)) for name, indices in data["absent"].items()}
+        graph = from_json(data["graph"])
+        return cls(graph, int(data["features"]), vocabulary, layers, frozenset(data["frozen"]), absent)
 
 
 def _check_size(nodes: int, shapes: Iterable[Shape]) -> None:
@@ -112,6 +118,7 @@ class Scope:
     freeze: tuple[str, ...] = ()
     values: dict[str, Floats] = field(default_factory=dict)
     frozen: set[str] = field(default_factory=set)
+    absent: dict[str, tuple[int, ...]] = field(default_factory=dict)
     unfitted: dict[str, Node] = field(default_factory=dict)
     masks: list[Node] = field(default_factory=list)
 
@@ -145,7 +152,7 @@ class Scope:
     def model(self, x: Node, y: Node, layers: Iterable[str]) -> Model:
         """The finished model; `values` holds its parameters."""
         graph = Graph({"y": y, **self.unfitted}, {name: value.shape for name, value in self.values.items()})
-        return Model(graph, x.width, self.vocabulary, tuple(layers), frozenset(self.frozen))
+        return Model(graph, x.width, self.vocabulary, tuple(layers), frozenset(self.frozen), self.absent)
 
 
 class Signal(NamedTuple):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import filter as matching
 from math import prod
@@ -16,9 +17,12 @@ from gatework.backends.native import Batch, Program
 from gatework.backends.native.program import Arrays
 from gatework.files import PathLike
 from gatework.graph import Axes
+from gatework.language.circuit import Circuit
 from gatework.language.model import Model
+from gatework.language.wiring import Layer
 from gatework.losses import Loss
 from gatework.network.data import Array, Sequences, as_given, dropout_keys, for_program, read_examples, read_inputs
+from gatework.network.drawing import to_dot
 from gatework.network.parameters import Parameters
 from gatework.network.programs import Programs
 from gatework.network.state import NetworkState, state_values
@@ -35,8 +39,27 @@ class Network:
     params: Parameters
     programs: Programs
 
+    def __init__(
+        self,
+        input: Layer,
+        hidden: Sequence[Layer] = (),
+        output: Layer | Sequence[Layer] = (),
+        seed: int | None = None,
+    ) -> None:
+        """Wire layers, which fire in the order given. `Sequential` builds a network from cells instead.
+
+        A source or gate that has already fired gives this step's value, and any other the previous step's.
+        Several outputs are concatenated. One that is also among the hidden layers fires in its place there.
+        """
+        hidden, output = (each if isinstance(each, Sequence) else [each] for each in (hidden, output))
+        circuit = Circuit(input, hidden, output, seed)
+        if circuit.unused:
+            warnings.warn(f"no output depends on {', '.join(circuit.unused)}: project or gate with each", stacklevel=2)
+        self._adopt(circuit.model, circuit.values)
+        self.params.aliases = circuit.parameter_names
+
     def _adopt(self, model: Model, values: Mapping[str, ArrayLike]) -> None:
-        self.params = Parameters(model.graph.parameters, values)
+        self.params = Parameters(model, values)
         self.model = model
 
     @classmethod
@@ -99,6 +122,7 @@ class Network:
         self._run(program, arrays, batch, totals)
         scale = 1 / (float(totals[layout.start("count")]) or 1)
         totals *= scale
+        totals[self.params.absent] = 0
         gradients = {name: layout.view(totals, name) for name in model.graph.parameters if name not in model.frozen}
         for name, axes in (("x", Axes.STEP), ("state", Axes.SEQUENCE)) if inputs else ():
             if (gradient := arrays.get(f"gradient of {name}")) is not None:
@@ -149,6 +173,10 @@ class Network:
     def save(self, path: PathLike) -> None:
         """Write one safetensors file that `gatework.load` reads, without the source of any custom cell."""
         storage.write(path, "Network", self.to_tree())
+
+    def to_dot(self) -> str:
+        """A drawing of the network, as source for Graphviz: `dot -Tsvg`."""
+        return to_dot(self.model)
 
     def to_tree(self) -> storage.Tree:
         """The network as JSON data and arrays."""

@@ -74,6 +74,7 @@ class Learner:
         self._weights = program.pack(self._noisy_parameters(), self._weights)
         totals = updater.gradient if piece.scored else program.totals.zeros()
         program.run(self._weights, arrays, piece.batch, totals)
+        updater.gradient[self.net.params.absent] = 0
         loss, count = _take_sums(program, totals)
         if not piece.scored or not count:
             return Outcome(0, 0, np.zeros(len(updater.names)), arrays.get("next state"), batches)
@@ -123,6 +124,7 @@ class Learner:
         if not self.weight_noise:
             return params.flat
         noise = self.rng(3, self.pieces).standard_normal(params.layout.size, np.float32)
+        noise[params.absent] = 0
         for name in self.net.frozen:
             noise[params.layout.spans[name]] = 0
         return params.flat + np.float32(self.weight_noise) * noise

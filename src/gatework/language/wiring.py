@@ -1,0 +1,173 @@
+"""Layers of neurons, and the connections and gates between them, in the manner of Synaptic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gatework.language.functions import Activation, sigmoid
+from gatework.language.initializers import Initializer
+from gatework.language.model import check_size
+
+
+class WiringError(ValueError):
+    """A mistake in how layers are connected."""
+
+
+class Connect(Enum):
+    """Which neurons of one layer feed which of another."""
+
+    ALL_TO_ALL = "all_to_all"
+    ONE_TO_ONE = "one_to_one"
+    ALL_TO_ELSE = "all_to_else"  # all but neuron i to neuron i
+
+
+class Gate(Enum):
+    """What each neuron of a gating layer scales."""
+
+    INPUT = "input"  # all that enters one target neuron
+    OUTPUT = "output"  # all that leaves one source neuron
+    ONE_TO_ONE = "one_to_one"  # one weight, counting the first source neuron's weights first
+
+
+class Gating(NamedTuple):
+    """A layer's hold on a connection."""
+
+    layer: Layer
+    kind: Gate
+    complement: bool  # whether the factor is one minus the activation
+
+
+@dataclass(eq=False, repr=False)
+class Connection:
+    """What `Layer.project` and `Layer.carry` return. `net.params[connection]` is its weights."""
+
+    source: Layer
+    target: Layer
+    present: NDArray[np.bool_]  # which weights exist: (targets, sources), or a vector if one to one
+    init: Initializer | None = None
+    fixed: bool = False
+    carries: bool = False  # whether it reads the source's state, and not its activation
+    gates: list[Gating] = field(default_factory=list)
+
+    @property
+    def one_to_one(self) -> bool:
+        """Whether the weights are a vector."""
+        return self.present.ndim == 1
+
+    def __repr__(self) -> str:
+        return f"<connection from {self.source} to {self.target}>"
+
+
+class Layer:
+    """Neurons that fire together: state = bias + all that flows in, and then activation(state).
+
+    `bias` is True for one that starts at zero, False for none, or a value to start from. `start` is the
+    activation that others read before the layer first fires, and `start_state` what `carry` reads then.
+    """
+
+    def __init__(
+        self,
+        size: int,
+        activation: Activation = sigmoid,
+        bias: bool | Initializer = True,
+        name: str | None = None,
+        *,
+        start: ArrayLike = 0,
+        start_state: ArrayLike = 0,
+    ) -> None:
+        self.size = check_size("a layer's size", size)
+        self.activation, self.bias, self.name = activation, bias, name
+        self.start, self.start_state = start, start_state
+        self.incoming: list[Connection] = []
+
+    def project(
+        self,
+        target: Layer,
+        pattern: Connect | str | NDArray[np.bool_] = Connect.ALL_TO_ALL,
+        *,
+        init: Initializer | None = None,
+        fixed: ArrayLike | None = None,
+    ) -> Connection:
+        """Feed this layer's activation to a target, by a pattern or a (targets, sources) array of booleans.
+
+        `init` is how the weights start. `fixed` gives weights that are never trained.
+        """
+        if not isinstance(target, Layer):
+            raise TypeError(f"expected a Layer to project to, got {target!r}")
+        if init is not None and fixed is not None:
+            raise WiringError("expected init= or fixed=, got both")
+        present = self._present(target, pattern)
+        target.incoming.append(Connection(self, target, present, init if fixed is None else fixed, fixed is not None))
+        return target.incoming[-1]
+
+    def _present(self, target: Layer, pattern: Connect | str | NDArray[np.bool_]) -> NDArray[np.bool_]:
+        shape = target.size, self.size
+        if isinstance(pattern, np.ndarray):
+            if pattern.shape != shape or pattern.dtype != bool:
+                raise WiringError(
+                    f"expected a pattern of booleans of shape {shape}, got {pattern.dtype}{pattern.shape}"
+                )
+            return pattern.copy()
+        if (pattern := Connect(pattern)) is Connect.ALL_TO_ALL:
+            return np.broadcast_to(True, shape)
+        if self.size != target.size:
+            raise WiringError(f"expected layers of one size for {pattern.name}, got {self} and {target}")
+        return np.ones(self.size, bool) if pattern is Connect.ONE_TO_ONE else ~np.eye(self.size, dtype=bool)
+
+    def carry(self) -> Connection:
+        """Add each neuron's previous state to its new one, as an LSTM's memory does. Gate this to forget."""
+        connection = self.project(self, Connect.ONE_TO_ONE, fixed=1)
+        connection.carries = True
+        return connection
+
+    def gate(self, connection: Connection, kind: Gate | str | None = None) -> Connection:
+        """Scale a connection by this layer's activation, and return it. One to one, it needs no `kind`."""
+        return _add_gate(connection, self, kind, complement=False)
+
+    def __rsub__(self, one: int) -> Complement:
+        if one != 1:
+            raise WiringError(f"expected 1 - layer, got {one!r} - layer")
+        return Complement(self)
+
+    def __repr__(self) -> str:
+        return f"Layer({self.size}{'' if self.name is None else f', name={self.name!r}'})"
+
+
+class Neuron(Layer):
+    """A layer of one."""
+
+    def __init__(self, activation: Activation = sigmoid, bias: bool | Initializer = True, name: str | None = None):
+        super().__init__(1, activation, bias, name)
+
+
+@dataclass(frozen=True)
+class Complement:
+    """`1 - layer`, which can gate."""
+
+    layer: Layer
+
+    def gate(self, connection: Connection, kind: Gate | str | None = None) -> Connection:
+        """Scale a connection by one minus the layer's activation, and return it."""
+        return _add_gate(connection, self.layer, kind, complement=True)
+
+
+def _add_gate(connection: Connection, layer: Layer, kind: Gate | str | None, complement: bool) -> Connection:
+    if not isinstance(connection, Connection):
+        raise TypeError(f"expected a connection that project() or carry() returned, got {connection!r}")
+    if kind is None and not connection.one_to_one:
+        raise WiringError(f"expected Gate.INPUT, Gate.OUTPUT or Gate.ONE_TO_ONE, to say how to gate {connection}")
+    kind = Gate(kind or Gate.INPUT)
+    needed, each = {
+        Gate.INPUT: (connection.target.size, "target neuron"),
+        Gate.OUTPUT: (connection.source.size, "source neuron"),
+        Gate.ONE_TO_ONE: (int(connection.present.sum()), "weight"),
+    }[kind]
+    if layer.size != needed:
+        raise WiringError(f"expected a gate of size {needed}, one for each {each} of {connection}, got {layer}")
+    connection.gates.append(Gating(layer, Gate.INPUT if connection.one_to_one else kind, complement))
+    return connection
