@@ -1,3 +1,4 @@
+from . import tasks as tasks
 from .backends.native import get_threads as get_threads, set_threads as set_threads
 from .cells import (
     GRU as GRU,
@@ -44,6 +45,14 @@ from .language.initializers import glorot as glorot, normal as normal, orthogona
 from .language.roles import Biases as Biases, Gains as Gains, Input as Input, State as State, Weights as Weights, t as t
 from .language.vec import Vec as Vec
 from .language.widths import CellError as CellError
+from .language.wiring import (
+    Connect as Connect,
+    Connection as Connection,
+    Gate as Gate,
+    Layer as Layer,
+    Neuron as Neuron,
+    WiringError as WiringError,
+)
 from .layers import (
     Bidirectional as Bidirectional,
     Dense as Dense,
@@ -59,6 +68,7 @@ from .layers import (
 from .loading import load as load
 from .network import Network as Network, NetworkState as NetworkState, Sequential as Sequential, Stream as Stream
 from .storage import ModelFileError as ModelFileError
+from .training.diagnostics import GradientFlow as GradientFlow, gradient_flow as gradient_flow
 from .training.history import History as History
 from .training.optimizers import SGD as SGD, Adam as Adam, AdamW as AdamW, RMSProp as RMSProp
 from .training.trainer import Trainer as Trainer

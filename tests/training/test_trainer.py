@@ -1,6 +1,7 @@
 import copy
 import os
 import signal
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -188,3 +189,75 @@ def test_a_resumed_run_has_the_same_bits(interrupted_update, tmp_path):
         fit(0, interrupted_update, checkpoint=tmp_path / "run")
     assert (gw.load(tmp_path / "run").params.flat != network(gw.Dropout(0.2)).params.flat).any()
     assert fit(None, checkpoint=tmp_path / "run", resume=True) == fit(0) != fit(1)
+
+
+def test_a_run_that_a_callback_stopped_can_be_resumed(tmp_path):
+    fitted(X, Y, epochs=4, checkpoint=tmp_path / "run", callbacks=[lambda history: np.bool_(len(history) == 2)])
+    assert (fitted(X, Y, epochs=4, checkpoint=tmp_path / "run", resume=True) == fitted(X, Y, epochs=4)).all()
+
+
+def test_a_callback_that_returns_something_else_does_not_stop_training():
+    assert (fitted(X, Y, callbacks=[len]) == fitted(X, Y)).all()
+
+
+def test_carried_state_takes_one_example_at_a_time_by_default():
+    assert (fitted(X, Y, batch_size=None, carry_state=True) == fitted(X, Y, batch_size=1, carry_state=True)).all()
+
+
+def test_online_steps_start_afresh_after_fit_and_keep_their_batch_size():
+    trainer = gw.Trainer(network(), optimizer=gw.SGD(0))
+    trainer.fit(X, Y, 1, 8, truncate=5, progress=False)
+    assert trainer.step(X[:8], Y[:8], carry_state=True) == pytest.approx(trainer.evaluate(X[:8], Y[:8]))
+    with pytest.raises(ValueError, match="batch of 8 as before, got 3"):
+        trainer.step(X[:3], Y[:3], carry_state=True)
+
+
+def test_an_epoch_of_unknown_length_takes_the_rate_at_its_middle():
+    trainer = gw.Trainer(network(), optimizer=gw.SGD(0.1))
+    history = trainer.fit(lambda: iter([(X, Y)]), epochs=2, schedule="linear", progress=False)
+    assert history.learning_rate == pytest.approx([0.075, 0.025])
+
+
+def test_weight_noise_disturbs_the_gradient_but_not_the_weights():
+    trainer = gw.Trainer(gw.Sequential(3, [gw.Dense(500, init={"W.y": 0})]), optimizer=gw.SGD(0), weight_noise=0.5)
+    assert trainer.step(np.ones((1, 1, 3)), np.zeros((1, 1, 500))) == pytest.approx(4 * 0.5**2, rel=0.3)
+    assert not trainer.net.params.flat.any()
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"patience": -1}, "patience"),
+        ({"callbacks": print}, "a list of functions"),
+        ({"checkpoint": "no such folder/run"}, "a folder that exists"),
+        ({"schedule": lambda done: np.nan}, "a finite rate"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_any_update(setting, message):
+    net = network()
+    with pytest.raises((TypeError, ValueError), match=message):
+        fitted(X, Y, net=net, **setting)
+    assert (net.params.flat == network().params.flat).all()
+
+
+def test_the_history_as_a_table_and_a_plot(tmp_path):
+    net = network().freeze("0.U.z")
+    swap = [lambda history: net.unfreeze("0.U.z").freeze("1.b.y")]
+    history = gw.Trainer(net, seed=0).fit(X, Y, 2, validation=0.2, callbacks=swap, progress=False)
+    table = history.to_frame()
+    assert table["validation_loss"].tolist() == history.validation_loss
+    assert table[["gradient 0.U.z", "gradient 1.b.y"]].isna().to_numpy().tolist() == [[True, False], [False, True]]
+    losses, gradients = history.plot(tmp_path / "history.png").axes
+    assert list(losses.lines[0].get_ydata()) == history.loss and len(gradients.lines) == len(net.params)
+    assert (tmp_path / "history.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_memory_map_is_never_loaded_whole(tmp_path):
+    x = np.lib.format.open_memmap(tmp_path / "x.npy", "w+", np.float64, (4000, 1000, 3))
+    trainer = gw.Trainer(gw.Sequential(3, [gw.Mean(), gw.Dense(1)]))
+    trainer.step(x[:1], [0])
+    tracemalloc.start()
+    trainer.fit(x, np.ones(len(x)), 1, progress=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 3

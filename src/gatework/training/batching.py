@@ -71,8 +71,7 @@ class Examples:
         """Check a user's data."""
         arrays, batch, objective = read_examples(model, loss, x, y, lengths, weight)
         pools = model.output.axes == Axes.SEQUENCE
-        if arrays["x"].dtype.kind == "f":
-            refuse(arrays["x"], batch, "x", "finite numbers (fill gaps, and flag them in a feature)", _not_finite)
+        refuse_non_finite(arrays["x"], batch)
         refuse(arrays["target"], None if pools else batch, "targets", "finite numbers, or NaN if missing", np.isinf)
         steps = batch.all_lengths()
         return cls(arrays, batch, objective, pools, steps, np.cumsum(steps) - steps, np.arange(batch.size))
@@ -130,6 +129,12 @@ class Examples:
             steps = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
             index, batch = (steps if self.batch.joined else (np.repeat(group, counts), steps), Batch.of_joined(counts))
         return {name: a[group if self.pools and name != "x" else index] for name, a in self.arrays.items()}, batch
+
+
+def refuse_non_finite(x: NDArray[Any], batch: Batch) -> None:
+    """Raise at the first input that is NaN or infinite."""
+    if x.dtype.kind == "f":
+        refuse(x, batch, "x", "finite numbers (fill gaps, and flag them in a feature)", _not_finite)
 
 
 def _not_finite(block: NDArray[Any]) -> NDArray[np.bool_]:

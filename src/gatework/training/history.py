@@ -1,6 +1,21 @@
 """The record of a training run."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
+from math import isfinite
+from typing import TYPE_CHECKING
+
+from gatework.files import PathLike
+from gatework.training.plots import drawing
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+LINE_STYLES = ("-", "--", ":", "-.")  # one for each round of the ten colours
+LEGEND_ROWS = 14
 
 
 @dataclass
@@ -18,3 +33,38 @@ class History:
 
     def __len__(self) -> int:
         return len(self.loss)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A pandas table with a row for each epoch, and a column "gradient <name>" for each parameter."""
+        import pandas as pd
+
+        names = ["loss", *["validation_loss"] * bool(self.validation_loss), "learning_rate", "seconds", "skipped"]
+        columns = {name: getattr(self, name) for name in names}
+        columns |= {f"gradient {name}": norms for name, norms in self.gradient_norms.items()}
+        return pd.DataFrame(columns).rename_axis("epoch")
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        """The losses beside each parameter's gradient norm. It is saved if a path is given."""
+        legend_columns = 1 + len(self.gradient_norms) // (LEGEND_ROWS + 1)
+        with drawing(path, 7.5 + 1.2 * legend_columns) as figure:
+            losses, gradients = figure.subplots(1, 2, sharex=True)
+            validation = {"validation": self.validation_loss} if self.validation_loss else {}
+            _draw_curves(losses, "Loss", {"training": self.loss, **validation})
+            if validation and self.best_epoch is not None:
+                losses.axvline(self.best_epoch, color="grey", linewidth=0.7, label="best epoch")
+            losses.legend()
+            _draw_curves(gradients, "Gradient norm, before clipping", self.gradient_norms)
+            legend = gradients.legend(loc="upper left", bbox_to_anchor=(1, 1), ncols=legend_columns, fontsize=8)
+            for text in legend.get_texts():
+                text.set_parse_math(False)
+        return figure
+
+
+def _draw_curves(axes: Axes, title: str, curves: dict[str, list[float]]) -> None:
+    for index, (label, values) in enumerate(curves.items()):
+        style = LINE_STYLES[index // 10 % len(LINE_STYLES)]
+        axes.plot(values, linestyle=style, marker="." if len(values) < 20 else "", linewidth=1.2, label=label)
+    shown = [value for values in curves.values() for value in values if value and isfinite(value)]
+    axes.set(xlabel="epoch", yscale="log" if shown and 0 < 10 * min(shown) < max(shown) else "linear")
+    axes.set_title(title, loc="left")
+    axes.locator_params("x", integer=True)

@@ -82,7 +82,8 @@ class Run:
             try:
                 while not (reason := self.history.stopped or self._reason_to_stop()):
                     self._epoch(report, interrupts)
-                    if [callback for callback in self.callbacks if callback(self.history)]:
+                    answers = [callback(self.history) for callback in self.callbacks]
+                    if any(answer is True or answer is np.True_ for answer in answers):
                         self.history.stopped = "callback"
                     self._save()
             except KeyboardInterrupt:
@@ -103,9 +104,12 @@ class Run:
         for piece in islice(pieces, tally.pieces, None):
             outcome = learner.attempt(piece, self.batching.stateful)
             spent = self._seconds() / self.max_seconds
-            done = (len(self.history) + (tally.pieces / count if count else 0)) / self.epochs
+            within = tally.pieces / count if count else 0.5  # an epoch of unknown length takes its middle's rate
+            done = (len(self.history) + within) / self.epochs
             done = min(1, max(done, (spent - START_UP) / (1 - START_UP)))
             lr = learner.optimizer.lr * self.schedule(done)
+            if not 0 <= lr < inf:
+                raise ValueError(f"expected the schedule to give a finite rate of 0 or more, got {lr} at {done}")
             with interrupts.deferred():
                 learner.commit(outcome, lr)
                 tally.add(outcome, lr)
@@ -125,8 +129,9 @@ class Run:
         history.learning_rate.append(tally.lr)
         history.seconds.append(self._seconds())
         history.skipped.append(tally.skipped)
-        for name, norm in zip(self.learner.updater.names, tally.norms / (tally.updates or nan), strict=True):
-            history.gradient_norms.setdefault(name, []).append(float(norm))
+        norms = dict(zip(self.learner.updater.names, tally.norms / (tally.updates or nan), strict=True))
+        for name in history.gradient_norms | norms:  # a callback may freeze or unfreeze between epochs
+            history.gradient_norms.setdefault(name, [nan] * (len(history) - 1)).append(float(norms.get(name, nan)))
         if self._watched[-1] < (inf if history.best_epoch is None else self._watched[history.best_epoch]):
             history.best_epoch = len(history) - 1
             self.best = None if self.patience is None else self.learner.net.params.flat.copy()
@@ -176,7 +181,7 @@ class Run:
             raise ValueError(f"expected {path} to be a checkpoint of this network with {optimizer}, got another")
         net.params.update(tree["parameters"])
         self.learner.restore(saved["learner"])
-        self.history, self.best = History(**saved["history"]), saved["best"]
+        self.history, self.best = History(**saved["history"] | {"stopped": None}), saved["best"]
         self.tally = saved["tally"] and Tally(**saved["tally"])
         self.began -= saved["seconds"]
 

@@ -27,6 +27,7 @@ from gatework.training.run import Callback, Run
 from gatework.training.schedules import Schedule, schedule_function
 
 DEFAULT_EPOCHS = 10
+DEFAULT_BATCH_SIZE = 32
 
 
 class Trainer:
@@ -66,7 +67,7 @@ class Trainer:
         x: Sequences,
         y: Sequences = None,
         epochs: int | None = None,
-        batch_size: int = 32,
+        batch_size: int | None = None,
         *,
         lengths: ArrayLike | None = None,
         sample_weight: Sequences = None,
@@ -90,6 +91,7 @@ class Trainer:
         one for each epoch. Ctrl-C raises as usual, with the network, `history` and the checkpoint up to date.
 
         epochs: 10 by default; no limit if there is `max_seconds`, and 1 for an iterator.
+        batch_size: 32 by default, or 1 with `carry_state`, so that each example continues the last.
         sample_weight: one for each sequence, or for each step.
         truncate: update every so many steps, passing the state on but not the gradient.
         carry_state: row i of each batch continues row i of the one before, so nothing is shuffled.
@@ -101,6 +103,8 @@ class Trainer:
         checkpoint: a file to save to after every epoch. With `resume`, continue from it if it exists.
         """
         began = perf_counter()
+        if batch_size is None:
+            batch_size = 1 if carry_state else DEFAULT_BATCH_SIZE
         batching = Batching(
             check_size("batch_size", batch_size), truncate, carry_state, group_by_length and not carry_state
         )
@@ -108,15 +112,12 @@ class Trainer:
             check_size("truncate", truncate)
         if batching.stateful:
             self.net.programs.require_forward("carry_state=" if carry_state else "truncate=")
-        if max_seconds is not None and not max_seconds > 0:
-            raise ValueError(f"expected max_seconds above 0, got {max_seconds!r}")
+        _check_settings(patience, max_seconds, callbacks, checkpoint, resume)
         shuffle = shuffle and not carry_state
         data = self._data(x, y, lengths, sample_weight)
         limit = _epoch_limit(epochs, data, max_seconds)
         rules = patience, target_loss, max_seconds or inf, schedule_function(schedule), callbacks
         run = Run(self._learner, data, None, batching, shuffle, limit, *rules, checkpoint, began)
-        if resume and checkpoint is None:
-            raise ValueError("expected checkpoint= to name the file that resume=True continues from")
         if resume and checkpoint and Path(checkpoint).exists():
             run.resume(checkpoint)  # first, since it brings the seed that chose the validation split
         if validation is not None:
@@ -125,8 +126,11 @@ class Trainer:
         if self.net.model.unfitted:
             fit_normalizers(self.net, run.data.sample() if isinstance(run.data, Batches) else run.data)
         self.history = run.history
-        with progress_bar(progress) as report:
-            run.train(report)
+        try:
+            with progress_bar(progress) as report:
+                run.train(report)
+        finally:
+            self.reset_state()  # or the next `step` would continue whichever batch came last
         _report_skipped(sum(self.history.skipped))
         return self.history
 
@@ -141,7 +145,7 @@ class Trainer:
     ) -> float:
         """One update on one batch, for learning online. Returns the loss before it.
 
-        With `carry_state` the batch continues the sequences of the last such step, until `reset_state`.
+        With `carry_state` the batch continues the sequences of the last step, if that had it too, until `reset_state`.
         """
         if self.net.model.unfitted:
             raise ValueError("Normalize has no statistics yet: give it mean= and scale=, or call fit first")
@@ -149,6 +153,8 @@ class Trainer:
             self.net.programs.require_forward("carry_state=")
         learner, loss = self._learner, nan
         examples = self._read(x, y, lengths, sample_weight)
+        if carry_state and learner.state is not None and len(x) not in (0, len(learner.state)):
+            raise ValueError(f"expected a batch of {len(learner.state)} as before, got {len(x)}: call reset_state()")
         for piece in examples.pieces(examples.chosen, Batching(1, carry_state=carry_state)) if len(x) else ():
             outcome = learner.attempt(piece, carry_state)
             learner.commit(outcome, learner.optimizer.lr)
@@ -191,6 +197,22 @@ class Trainer:
         if isinstance(held_out, Batches) and held_out.once:
             raise ValueError("expected validation data that can be read in every epoch, got an iterator")
         return data, held_out
+
+
+def _check_settings(
+    patience: int | None, max_seconds: float | None, callbacks: object, checkpoint: PathLike | None, resume: bool
+) -> None:
+    """Before any work is done, though most of these are first used after an epoch."""
+    if patience:
+        check_size("patience", patience)
+    if max_seconds is not None and not max_seconds > 0:
+        raise ValueError(f"expected max_seconds above 0, got {max_seconds!r}")
+    if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+        raise TypeError(f"expected callbacks to be a list of functions, got {callbacks!r}")
+    if resume and checkpoint is None:
+        raise ValueError("expected checkpoint= to name the file that resume=True continues from")
+    if checkpoint is not None and (Path(checkpoint).is_dir() or not Path(checkpoint).parent.is_dir()):
+        raise ValueError(f"expected checkpoint= to name a file in a folder that exists, got {checkpoint}")
 
 
 def _epoch_limit(epochs: int | None, data: Examples | Batches, max_seconds: float | None) -> float:

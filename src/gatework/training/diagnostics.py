@@ -1,0 +1,125 @@
+"""How a gradient fades or grows on its way back through time (Bengio et al. 1994; Pascanu et al. 2013)."""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gatework.backends import native
+from gatework.files import PathLike
+from gatework.graph import Axes, Graph, ops
+from gatework.graph.signatures import FORWARD
+from gatework.network import Network
+from gatework.network.data import Sequences, for_program, read_inputs
+from gatework.passes.gradient import gradient
+from gatework.training.batching import refuse_non_finite
+from gatework.training.plots import drawing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+HEALTHY_RANGE = 1e3  # a gradient may shrink or grow by this factor
+ADVICE = {
+    "vanishing": "If the task needs longer memory, use a GRU or an LSTM whose gates start by keeping their state, "
+    'as with LSTM(n, init={"b.f": 5}) or GRU(n, init={"b.z": -5}), or shorten the sequences.',
+    "exploding": "Keep the trainer's clip= on, lower the learning rate, start the recurrent weights smaller or "
+    "orthogonal, or use a gated cell.",
+    "healthy": "If it still does not learn, look at the learning rate, the size and the scale of the inputs.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class GradientFlow:
+    """`norms[d]` is the size of the last output's gradient for the state d steps earlier, relative to the nearest."""
+
+    norms: NDArray[np.float64]
+
+    @property
+    def verdict(self) -> str:
+        """Whether it grows a thousandfold ("exploding"), ends that much smaller ("vanishing"), or is "healthy"."""
+        if self.norms.max() > HEALTHY_RANGE:
+            return "exploding"
+        return "vanishing" if self.reach < 0.9 * (len(self.norms) - 1) else "healthy"
+
+    @property
+    def reach(self) -> int:
+        """The greatest distance at which a thousandth of the gradient is left."""
+        return int(np.flatnonzero(self.norms >= 1 / HEALTHY_RANGE).max(initial=0))
+
+    @property
+    def advice(self) -> str:
+        """What to try."""
+        return ADVICE[self.verdict]
+
+    def plot(self, path: PathLike | None = None) -> Figure:
+        """The gradient against distance, with the verdict. It is saved if a path is given."""
+        with drawing(path, 6.5) as figure:
+            axes = figure.subplots()
+            axes.axhspan(1 / HEALTHY_RANGE, HEALTHY_RANGE, color="#e6f2e6")
+            axes.semilogy(np.where(self.norms > 0, self.norms, np.nan))
+            axes.set(xlabel="steps back in time", ylabel="relative gradient norm", xlim=(0, len(self.norms) - 1))
+            axes.set_title(self._finding(), loc="left")
+            axes.text(
+                0.99,
+                HEALTHY_RANGE / 2,
+                "healthy range",
+                ha="right",
+                va="top",
+                color="#3a7a3a",
+                transform=axes.get_yaxis_transform(),
+            )
+            figure.supxlabel(textwrap.fill(self.advice, 105), size=8)
+        return figure
+
+    def _finding(self) -> str:
+        findings = {
+            "vanishing": f"the gradient shrinks a thousandfold within {self.reach + 1} steps",
+            "exploding": f"the gradient grows a thousandfold within {np.argmax(self.norms > HEALTHY_RANGE)} steps",
+            "healthy": f"the gradient reaches {self.reach} steps back",
+        }
+        return f"{self.verdict}: {findings[self.verdict]}"
+
+    def __repr__(self) -> str:
+        return f"{self._finding()}. {self.advice}"
+
+
+def gradient_flow(net: Network, x: Sequences, lengths: ArrayLike | None = None, *, seed: int = 0) -> GradientFlow:
+    """Send a random gradient back from the last output of each sequence, and measure it at every earlier state.
+
+    >>> print(gradient_flow(net, x[:64]))
+    """
+    array, batch = read_inputs(x, lengths, net.model)
+    refuse_non_finite(array, batch)
+    steps = batch.all_lengths()
+    if steps.max(initial=0) < 2:
+        raise ValueError("expected a sequence of two or more steps")
+    rows = array if batch.joined else array[np.arange(batch.steps) < steps[:, None]]
+    distances = np.repeat(np.cumsum(steps), steps) - 1 - np.arange(len(rows))
+
+    y = net.model.output
+    probe = np.random.default_rng(seed).standard_normal((batch.size, y.width), np.float32)
+    if y.axes == Axes.STEP:
+        probe = np.repeat(probe, steps, 0) * (distances == 0)[:, None]
+    program = native.compile(_squared_state_gradients(net.programs.graph()))
+    arrays = for_program(program, {"x": rows, "probe": probe})
+    squares = program.run(net.params.weights(program), arrays, native.Batch.of_joined(steps))["squares"]
+
+    sizes = np.sqrt(np.where(np.isnan(squares), np.inf, squares)[:, 0])  # NaN is what follows an overflow
+    norms = np.bincount(distances, sizes) / np.bincount(distances)
+    nearest = norms[np.argmax(norms > 0)]
+    return GradientFlow(norms / nearest if 0 < nearest < np.inf else norms)
+
+
+def _squared_state_gradients(graph: Graph) -> Graph:
+    pooled = {final.args[0] for final in graph.find("final")}
+    loops = [component for component in graph.components if pooled.isdisjoint(component)]
+    states = [node.args[1] for loop in loops for node in loop if node.op == "delay" and node.attr == FORWARD]
+    if not states:
+        raise ValueError("expected a recurrent network, got one that has no state")
+    y = graph.outputs["y"]
+    gradients = ops.concat(gradient({y: ops.data("probe", y.axes, y.width)}, list(dict.fromkeys(states))))
+    return graph.with_outputs({"squares": ops.reduce("sum", gradients * gradients)})
