@@ -1,0 +1,73 @@
+"""One layer of `torch.nn.RNN`, `GRU` or `LSTM` as a graph, with its parameters just as PyTorch stores them."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+
+from gatework.graph import Axes, Graph, Node, Shape, ops
+from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.torch.operator import Operator
+
+# From each gate's term in x, its term in h, and the states, to the next states.
+Step = Callable[..., list[Node]]
+
+
+def _rnn(activation: Callable[[Node], Node], of_x: Sequence[Node], of_h: Sequence[Node], h: Node) -> list[Node]:
+    return [activation(of_x[0] + of_h[0])]
+
+
+def _gru(of_x: Sequence[Node], of_h: Sequence[Node], h: Node) -> list[Node]:
+    r, z = ((of_x[gate] + of_h[gate]).map("sigmoid") for gate in (0, 1))
+    n = (of_x[2] + r * of_h[2]).map("tanh")
+    return [n + z * (h - n)]
+
+
+def _lstm(of_x: Sequence[Node], of_h: Sequence[Node], h: Node, c: Node) -> list[Node]:
+    i, f, g, o = (a + b for a, b in zip(of_x, of_h, strict=True))
+    c = f.map("sigmoid") * c + i.map("sigmoid") * g.map("tanh")
+    return [o.map("sigmoid") * c.map("tanh"), c]
+
+
+MODES: dict[str, tuple[int, Step]] = {  # the number of gates, and the step
+    "RNN_TANH": (1, partial(_rnn, lambda v: v.map("tanh"))),
+    "RNN_RELU": (1, partial(_rnn, lambda v: v.map("maximum", 0))),
+    "GRU": (3, _gru),
+    "LSTM": (4, _lstm),
+}
+
+
+@lru_cache(maxsize=64)
+def layer(mode: str, inputs: int, units: int, projection: int, bias: bool, directions: int, started: bool) -> Operator:
+    """From x, each direction's states if `started`, and the weights, to y and each direction's final states."""
+    gates, step = MODES[mode]
+    widths = [projection or units, units][: 2 if mode == "LSTM" else 1]
+    x = ops.data("x", Axes.STEP, inputs)
+    stacks: list[list[Node]] = []
+    starts: list[Node] = []
+    ends: list[Node] = []
+    ys = []
+
+    def stack(count: int, shape: Shape) -> list[Node]:
+        stacks.append([ops.parameter(f"{len(stacks)}.{gate}", shape) for gate in range(count)])
+        return stacks[-1]
+
+    def start(width: int) -> Node:
+        starts.append(ops.data(f"start {len(starts)}", Axes.SEQUENCE, width))
+        return starts[-1]
+
+    for direction in (FORWARD, BACKWARD)[:directions]:
+        states = [ops.open_delay(width, direction, start(width) if started else None) for width in widths]
+        terms = [[ops.product(matrix, v) for matrix in stack(gates, (units, v.width))] for v in (x, states[0])]
+        if bias:
+            terms = [
+                [v + ops.broadcast(b, v.type) for v, b in zip(t, stack(gates, (units,)), strict=True)] for t in terms
+            ]
+        following = step(*terms, *states)
+        if projection:
+            following[0] = ops.product(stack(1, (projection, units))[0], following[0])
+        ends += map(ops.final, map(ops.close, states, following))
+        ys.append(following[0])
+
+    outputs = {"y": ops.concat(ys)} | {f"end {index}": end for index, end in enumerate(ends)}
+    graph = Graph(outputs, {node.attr: node.type.shape for nodes in stacks for node in nodes})
+    names = [[node.attr for node in nodes] for nodes in stacks]
+    return Operator(graph, [node.attr for node in (x, *starts)], names, time_major=True)

@@ -1,0 +1,181 @@
+"""A graph as an operation on tensors that autograd can differentiate."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import chain, compress
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gatework.backends import native, reference
+from gatework.backends.layout import LINE, Floats, Layout, round_up
+from gatework.backends.native import Batch, Program, Weights
+from gatework.backends.native.program import Arrays, has_rows
+from gatework.graph import Axes, Graph, Type
+from gatework.passes.split import gradient_of, split
+from gatework.torch.memory import borrow
+
+
+def suits_kernels(tensors: Iterable[Tensor]) -> bool:
+    """Whether these are plain float32 tensors in main memory, with nothing recording or recasting PyTorch's ops."""
+    traced = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+    if traced or torch.is_autocast_enabled("cpu") or torch._C._are_functorch_transforms_active():
+        return False
+    return all(type(t) in (Tensor, torch.nn.Parameter) and t.dtype is torch.float32 and t.is_cpu for t in tensors)
+
+
+class _Passes(NamedTuple):
+    forward: Program
+    backward: Program
+    saved: dict[str, Type]
+
+
+class Operator:
+    """Takes the named inputs and then the weights, and gives the graph's outputs in order.
+
+    Each weight stacks some parameters of one shape, which are adjacent in the graph, as PyTorch stacks its gates.
+    Tensors of steps are (time, batch, width) if `time_major`, and else (batch, time, width).
+    """
+
+    def __init__(self, graph: Graph, inputs: Sequence[str], stacks: Sequence[Sequence[str]], time_major: bool) -> None:
+        self.graph, self.inputs, self.stacks, self.time_major = graph, inputs, stacks, time_major
+        self.layout = Layout(graph.parameters)
+        self.passes = lru_cache(16)(self._passes)
+
+    def __call__(self, batch: Batch, *tensors: Tensor) -> Sequence[Tensor]:
+        """The outputs, from compiled code. The tensors must suit the kernels."""
+        if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
+            return _Differentiable.apply(self, batch, *tensors)  # type: ignore[no-untyped-call, no-any-return]
+        return self.run(self._inference, batch, self.flatten(tensors), self.read(self.inputs, tensors))
+
+    def interpret(self, batch: Batch, *tensors: Tensor) -> list[Tensor]:
+        """The outputs, from PyTorch's own ops: slow, but for any type, any device and derivatives of any order."""
+        values = {name: self._swap(tensor) for name, tensor in zip(self.inputs, tensors, strict=False)}
+        for names, weight in zip(self.stacks, tensors[len(self.inputs) :], strict=True):
+            values |= zip(names, weight.chunk(len(names)), strict=True)
+        dtype = next(tensor.dtype for tensor in reversed(tensors) if tensor.is_floating_point())
+        lengths = torch.tensor(batch.all_lengths(), device=tensors[0].device)
+        outputs = reference.evaluate(self.graph, values, lengths, batch.steps, xp=torch, dtype=dtype)
+        return [self._swap(output) for output in outputs.values()]
+
+    @cached_property
+    def _inference(self) -> Program:
+        return native.compile(self.graph)
+
+    def _passes(self, wanted: tuple[bool, ...]) -> _Passes:
+        names = [*([name] for name in self.inputs), *self.stacks]
+        forward, backward, saved = split(self.graph, chain(*compress(names, wanted)))
+        types = {name: forward.outputs[name].type for name in saved}
+        return _Passes(native.compile(forward), native.compile(backward), types)
+
+    def flatten(self, tensors: Sequence[Tensor]) -> Floats:
+        """The weights in one buffer. This is never cached, since a tensor's data can change without notice."""
+        flat = borrow(self.layout.size)
+        for names, weight in zip(self.stacks, tensors[len(self.inputs) :], strict=True):
+            place = self._stacked(flat, self.layout.start(names[0]), names)
+            place[...] = weight.numpy(force=True).reshape(place.shape)
+        return flat
+
+    def _stacked(self, flat: Floats, start: int, names: Sequence[str]) -> Floats:
+        size = prod(self.layout.shapes[names[0]])
+        return flat[start : start + len(names) * round_up(size, LINE)].reshape(len(names), -1)[:, :size]
+
+    def read(self, names: Iterable[str], tensors: Iterable[Tensor]) -> Arrays:
+        """Tensors as the arrays that programs take, sharing their memory wherever rows are contiguous."""
+        arrays = {}
+        for name, tensor in zip(names, tensors, strict=False):
+            array = tensor.numpy(force=True)
+            if not has_rows(array):  # often the gradient of a sum, which is one number: do not copy all its repeats
+                distinct = array[tuple(slice(None if stride else 1) for stride in array.strides[:-1])]
+                array = np.broadcast_to(distinct.copy(), array.shape)
+            arrays[name] = self._swap(array)
+        return arrays
+
+    def run(self, program: Program, batch: Batch, flat: Floats, arrays: Arrays) -> list[Tensor]:
+        """The graph's outputs, from a program that has them among its own."""
+        outputs = [self._new(name, node.type, batch, arrays) for name, node in self.graph.outputs.items()]
+        program.run(_pack(program, flat), arrays, batch)
+        return outputs
+
+    def differentiate(self, program: Program, batch: Batch, flat: Floats, arrays: Arrays) -> list[Tensor | None]:
+        """For each input and weight, its gradient if the backward program has one. Weights' come out flat."""
+        gradients = [
+            self._new(name, program.types[name], batch, arrays) if name in program.types else None
+            for name in map(gradient_of, self.inputs)
+        ]
+        totals = borrow(program.totals.size)
+        totals.fill(0)
+        program.run(_pack(program, flat), arrays, batch, totals)
+        for names in self.stacks:
+            span = program.totals.spans.get(gradient_of(names[0]))
+            gradients.append(span and torch.from_numpy(self._stacked(totals, span.start, names)))
+        return gradients
+
+    def _new(self, name: str, type: Type, batch: Batch, arrays: Arrays) -> Tensor:
+        """A tensor for a program to write to, entered in `arrays`."""
+        shape = batch.shape(type.axes)[:: -1 if self.time_major else 1] + type.shape
+        array = borrow(prod(shape)).reshape(shape)
+        if batch.lengths is not None:
+            array.fill(0)
+        arrays[name] = self._swap(array)
+        return torch.from_numpy(array)
+
+    def _swap(self, value: Any) -> Any:
+        """From the caller's order of axes to the graph's, or back."""
+        return value.swapaxes(0, 1) if self.time_major and value.ndim == 3 else value
+
+
+def _pack(program: Program, flat: Floats) -> Weights:
+    return program.pack(flat, Weights(flat, borrow(program._needs.packed_size)))
+
+
+def _tape_size(saved: Mapping[str, Type], batch: Batch) -> int:
+    return sum(prod(batch.shape(type.axes) + type.shape) for type in saved.values())
+
+
+def _on_tape(tape: Floats, saved: Mapping[str, Type], batch: Batch) -> Arrays:
+    """The saved values as parts of one buffer, with time first because kernels take a step at a time."""
+    arrays, end = {}, 0
+    for name, type in saved.items():
+        shape = batch.shape(type.axes)[::-1] + type.shape
+        array = tape[end : (end := end + prod(shape))].reshape(shape)
+        arrays[name] = array.swapaxes(0, 1) if type.axes == Axes.STEP else array
+    return arrays
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, operator: Operator, batch: Batch, *tensors: Tensor) -> tuple[Tensor, ...]:
+        passes = operator.passes(ctx.needs_input_grad[2:])
+        flat, tape = operator.flatten(tensors), borrow(_tape_size(passes.saved, batch))
+        arrays = operator.read(operator.inputs, tensors) | _on_tape(tape, passes.saved, batch)
+        outputs = operator.run(passes.forward, batch, flat, arrays)
+        ctx.operator, ctx.batch, ctx.passes = operator, batch, passes
+        ctx.save_for_backward(torch.from_numpy(flat), torch.from_numpy(tape), *tensors)
+        return tuple(outputs)
+
+    @staticmethod
+    def backward(ctx: Any, *seeds: Tensor) -> tuple[Tensor | None, ...]:
+        operator, batch, passes = ctx.operator, ctx.batch, ctx.passes
+        flat, tape, *tensors = ctx.saved_tensors
+        if torch.is_grad_enabled():  # create_graph=True
+            return None, None, *_differentiable_gradients(operator, batch, tensors, seeds)
+        arrays = operator.read(operator.inputs, tensors) | _on_tape(tape.numpy(), passes.saved, batch)
+        arrays |= operator.read(map(gradient_of, operator.graph.outputs), seeds)
+        found = operator.differentiate(passes.backward, batch, flat.numpy(), arrays)
+        return None, None, *(g if g is None else g.reshape(t.shape) for g, t in zip(found, tensors, strict=True))
+
+
+def _differentiable_gradients(
+    operator: Operator, batch: Batch, tensors: Sequence[Tensor], seeds: Sequence[Tensor]
+) -> list[Tensor | None]:
+    # One tensor may have been computed from another. Autograd follows that path later, so views hide it here.
+    views = [tensor.view_as(tensor) for tensor in tensors]
+    wanted = [view for view in views if view.requires_grad]
+    pairs = [pair for pair in zip(operator.interpret(batch, *views), seeds, strict=True) if pair[0].requires_grad]
+    outputs, seeds = zip(*pairs, strict=True)
+    found = iter(torch.autograd.grad(outputs, wanted, seeds, create_graph=True, allow_unused=True))
+    return [next(found) if view.requires_grad else None for view in views]

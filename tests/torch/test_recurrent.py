@@ -1,0 +1,149 @@
+import copy
+import pickle
+
+import pytest
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence
+from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
+
+import gatework.torch as gwt
+from gatework.backends.native import Program
+
+CLOSE = {"atol": 2e-5, "rtol": 1e-4}
+
+
+def pair(kind="GRU", sizes=(3, 5), **options):
+    torch.manual_seed(0)
+    theirs, ours = getattr(nn, kind)(*sizes, **options), getattr(gwt, kind)(*sizes, **options)
+    ours.load_state_dict(theirs.state_dict())
+    return ours, theirs
+
+
+def agree(use, modules=None):
+    """`use` gives the same tensors, and leaves the same gradients, with our module as with PyTorch's."""
+    results = []
+    for module in modules or pair():
+        torch.manual_seed(1)
+        results.append([use(module), [weight.grad for weight in module.parameters()]])
+    assert_close(*results, **CLOSE)
+
+
+def sequences(*shape):
+    return torch.randn(*(shape or (6, 4, 3)), requires_grad=True)
+
+
+@pytest.mark.parametrize("form", ["batched", "unbatched", "packed", "sorted"])
+@pytest.mark.parametrize(
+    ("kind", "options", "started"),
+    [
+        ("GRU", {}, False),
+        ("GRU", {"num_layers": 2, "bidirectional": True, "batch_first": True}, True),
+        ("LSTM", {"bias": False, "batch_first": True}, False),
+        ("LSTM", {"num_layers": 2, "bidirectional": True, "proj_size": 2}, True),
+        ("RNN", {"nonlinearity": "relu"}, True),
+        ("RNN", {"num_layers": 2}, False),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+def test_outputs_and_gradients_are_pytorchs(kind, options, started, form):
+    def use(module):
+        rows = () if form == "unbatched" else (4,)
+        x = given = sequences(*((*rows, 6) if module.batch_first else (6, *rows)), 3)
+        if form in ("packed", "sorted"):
+            lengths = [6, 5, 2, 1] if form == "sorted" else [2, 6, 1, 5]
+            given = pack_padded_sequence(x, lengths, module.batch_first, enforce_sorted=form == "sorted")
+        cells = module.num_layers * (1 + module.bidirectional)
+        h, c = sequences(cells, *rows, module.proj_size or 5), sequences(cells, *rows, 5)
+        y, ends = module(given, ((h, c) if kind == "LSTM" else h) if started else None)
+        outputs = [y if torch.is_tensor(y) else y.data, *(ends if kind == "LSTM" else [ends])]
+        sum((output * torch.randn(output.shape)).sum() for output in outputs).backward()
+        return y, ends, x.grad, h.grad, c.grad
+
+    agree(use, pair(kind, **options))
+
+
+def test_a_training_step_runs_one_forward_and_one_backward_program_on_the_callers_memory(monkeypatch):
+    calls, run = [], Program.run
+    monkeypatch.setattr(Program, "run", lambda *args: calls.append(args[2]) or run(*args))
+    x = sequences()
+    y, _ = pair()[0](x)
+    y.sum().backward()
+    assert len(calls) == 2
+    assert (calls[0]["x"].ctypes.data, calls[0]["y"].ctypes.data) == (x.data_ptr(), y.data_ptr())
+
+
+def test_dropout_acts_between_layers_in_training_only():
+    agree(lambda module: [module.train(mode)(sequences()) for mode in (True, False)], pair(num_layers=2, dropout=0.5))
+
+
+def test_calls_may_overlap_and_a_graph_may_be_retained():
+    def use(module):  # large enough for its memory to be recycled
+        outputs = [module(sequences(70, 100, 3))[0] for _ in range(3)]
+        loss = (outputs[0] * outputs[1]).mean()
+        loss.backward(retain_graph=True)
+        kept = outputs.pop()[3].detach()
+        module(sequences(70, 100, 3))[0].mean().backward()
+        loss.backward()
+        return outputs, kept
+
+    agree(use)
+
+
+def test_weights_and_outputs_may_change_in_place():
+    def use(module):
+        module(sequences())
+        module.weight_hh_l0.data.mul_(2)
+        y = module(sequences())[0].relu_()
+        y.sum().backward()
+        return y
+
+    agree(use)
+
+
+def test_a_weight_changed_between_the_passes_is_refused():
+    module, _ = pair()
+    y, _ = module(sequences())
+    nn.init.zeros_(module.weight_hh_l0)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        y.sum().backward()
+
+
+def test_copies_work_without_gradients():
+    agree(torch.no_grad()(lambda module: pickle.loads(pickle.dumps(copy.deepcopy(module)))(sequences())))
+    agree(torch.inference_mode()(lambda module: module(sequences(3, 4, 6).transpose(0, 2))))
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda f: torch.compile(f, backend="aot_eager"), lambda f: lambda x: checkpoint(f, x, use_reentrant=False)]
+)
+def test_inside_compile_and_checkpoint(wrap):
+    agree(lambda module: wrap(lambda x: module(x * 2)[0].square().sum())(sequences()).backward())
+
+
+def test_other_types_and_transforms_go_to_pytorch():
+    agree(lambda module: torch.func.grad(lambda x: module(x)[0].sum())(sequences()))
+    agree(lambda module: module.double()(sequences().double()))
+    assert gwt.GRU(3, 5, device="meta")(torch.empty(6, 4, 3, device="meta"))[0].shape == (6, 4, 5)
+
+
+def test_second_derivatives_are_right_even_when_a_module_reads_its_own_output():
+    def use(module):
+        x = sequences()
+        y, _ = module(module(x)[0][..., :3])
+        slopes = torch.autograd.grad(y.square().sum(), [x, module.weight_hh_l0], create_graph=True)
+        sum(slope.square().mean() for slope in slopes).backward()
+        return slopes, x.grad
+
+    agree(use)
+
+
+@pytest.mark.parametrize("arguments", [[(6, 4, 2)], [(6, 4, 3), (1, 3, 5)], [(6, 3), (1, 1, 5)], [(3,)]])
+def test_mistakes_raise_pytorchs_errors(arguments):
+    messages = []
+    for module in pair():
+        with pytest.raises((RuntimeError, ValueError)) as caught:
+            module(*map(torch.zeros, arguments))
+        messages.append(str(caught.value))
+    assert messages[0] == messages[1]
