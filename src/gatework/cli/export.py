@@ -1,6 +1,34 @@
 """`gatework export`."""
 
+from pathlib import Path
+from typing import Annotated
 
-def export() -> None:
-    """Write a model as ONNX or as a C header."""
-    raise ValueError("this command is not available yet")
+from typer import Argument, Option
+
+from gatework.cli.options import ModelFile, check_destination
+from gatework.cli.output import note
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[Path, Argument(metavar="OUT", help="The .onnx or .h file to write.", show_default=False)],
+    lengths: Annotated[
+        bool, Option("--lengths", help="ONNX: add an input for the lengths of padded sequences.")
+    ] = False,
+    state: Annotated[bool, Option("--state", help="ONNX: add a state input and output, to run in pieces.")] = False,
+    name: Annotated[str | None, Option(help="C: the prefix of every name, if not model.", metavar="PREFIX")] = None,
+) -> None:
+    """Write a network or a signal regressor as ONNX or as a C header."""
+    import gatework as gw
+
+    check_destination(output, model)
+    match output.suffix.lower():
+        case ".onnx" if name is None:
+            gw.to_onnx(gw.load(model), output, lengths=lengths, state=state)
+        case ".h" if not (lengths or state):
+            gw.to_c(gw.load(model), output, name="model" if name is None else name)
+        case ".onnx" | ".h":
+            raise ValueError("expected --lengths and --state only for an .onnx file, and --name only for a .h file")
+        case _:
+            raise ValueError(f"expected a file name that ends in .onnx or .h, got {output.name!r}")
+    note(f"Wrote {output}.")

@@ -1,0 +1,44 @@
+"""The activations that other frameworks have besides ours. Their defaults are those of ONNX."""
+
+from gatework.language.functions import exp, maximum, minimum, tanh
+from gatework.language.vec import Vec, combine
+
+
+def clip(v: Vec, low: float, high: float) -> Vec:
+    """v, kept between two bounds."""
+    return minimum(maximum(v, low), high)
+
+
+def affine(v: Vec, alpha: float = 1, beta: float = 0) -> Vec:
+    """A straight line."""
+    return alpha * v + beta
+
+
+def hard_sigmoid(v: Vec, alpha: float = 0.2, beta: float = 0.5) -> Vec:
+    """A straight line, kept between zero and one."""
+    return clip(affine(v, alpha, beta), 0, 1)
+
+
+def scaled_tanh(v: Vec, alpha: float = 1, beta: float = 1) -> Vec:
+    """tanh, stretched along both axes."""
+    return alpha * tanh(beta * v)
+
+
+def leaky_relu(v: Vec, alpha: float = 0.01) -> Vec:
+    """v above zero, and alpha * v below."""
+    return maximum(v, 0) + alpha * minimum(v, 0)
+
+
+def thresholded_relu(v: Vec, alpha: float = 1) -> Vec:
+    """v above alpha, and zero elsewhere."""
+    return combine(lambda node: node.constant(alpha).map("less", node).map("select", node, 0), v)
+
+
+def elu(v: Vec, alpha: float = 1) -> Vec:
+    """v above zero, and alpha * (exp(v) - 1) below."""
+    return maximum(v, 0) + alpha * (exp(minimum(v, 0)) - 1)
+
+
+def softsign(v: Vec) -> Vec:
+    """v / (1 + |v|)."""
+    return v / (1 + abs(v))

@@ -1,0 +1,49 @@
+"""What both exports start from."""
+
+from typing import Any
+
+from gatework.graph import Graph, Node
+from gatework.network import Network
+from gatework.passes.simplify import simplify
+
+NOT_ONE_NETWORK = {
+    "Forecaster": "its scaling, calendar features and intervals are computed outside its networks",
+    "SequenceClassifier": "it blends several models",
+    "SequenceRegressor": "with one target for each sequence it blends several models, and before fit it has none",
+    "SequenceTagger": "its vocabulary is outside its network; its network_ attribute can be exported",
+    "TextGenerator": "its vocabulary is outside its network; its network_ attribute can be exported",
+}
+
+
+def network_of(model: Any) -> Network:
+    """A network itself, or the one that holds all of a fitted signal regressor, scaling included."""
+    kind = next((cls.__name__ for cls in type(model).__mro__ if cls.__name__ in NOT_ONE_NETWORK), None)
+    network = getattr(model, "network_", None) if kind == "SequenceRegressor" else model
+    if isinstance(network, Network):
+        return network
+    if kind:
+        raise ValueError(f"cannot export this {kind}: {NOT_ONE_NETWORK[kind]}")
+    raise TypeError(f"expected a Network or a fitted SequenceRegressor, got {type(model).__name__}")
+
+
+def inference_graph(network: Network) -> Graph:
+    """From x to y without dropout, and with no second copy of a cell's state for `Last` to read."""
+    graph = simplify(network.programs.graph()).rewrite(lambda _, node: _whole_part(node))
+    first: dict[object, Node] = {}
+    for delay in sorted(graph.find("delay"), key=lambda delay: all(u.op == "final" for u in graph.users[delay])):
+        twin = first.setdefault((delay.args, delay.attr), delay)
+        for user in graph.users[delay]:
+            if user.op == "final":
+                user.args = (twin,)  # in place, since this copy of the graph is our own
+    return graph.with_outputs(graph.outputs)
+
+
+def _whole_part(node: Node) -> Node:
+    """A slice that takes back one part of a concat is that part."""
+    if node.op == "slice" and node.args[0].op == "concat":
+        start = 0
+        for part in node.args[0].args:
+            if (start, part.width) == (node.attr, node.width):
+                return part
+            start += part.width
+    return node

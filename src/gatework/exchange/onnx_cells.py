@@ -1,0 +1,84 @@
+"""ONNX's RNN, GRU and LSTM operators as cells."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gatework.exchange import activations as extra
+from gatework.exchange.assembly import Part
+from gatework.exchange.gates import ONNX_ORDER, ONNX_PEEPHOLES, Kind, Stacked, unstack
+from gatework.exchange.onnx_values import expect
+from gatework.exchange.variants import Function, choose_cell
+from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.language.functions import relu, sigmoid, softplus, tanh
+from gatework.language.vec import Vec
+from gatework.network.data import Array
+
+DIRECTIONS = {"forward": [FORWARD], "reverse": [BACKWARD], "bidirectional": [FORWARD, BACKWARD]}
+DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+ACTIVATIONS: dict[str, tuple[Function, tuple[str, ...]]] = {  # each with the attributes that it takes
+    "relu": (relu, ()),
+    "tanh": (tanh, ()),
+    "sigmoid": (sigmoid, ()),
+    "softplus": (softplus, ()),
+    "softsign": (extra.softsign, ()),
+    "affine": (extra.affine, ("alpha", "beta")),
+    "scaledtanh": (extra.scaled_tanh, ("alpha", "beta")),
+    "hardsigmoid": (extra.hard_sigmoid, ("alpha", "beta")),
+    "leakyrelu": (extra.leaky_relu, ("alpha",)),
+    "thresholdedrelu": (extra.thresholded_relu, ("alpha",)),
+    "elu": (extra.elu, ("alpha",)),
+}
+
+
+def read_cells(kind: Kind, weights: Mapping[str, Array], attributes: dict[str, Any]) -> Iterator[tuple[int, Part]]:
+    """Each direction with its cell, from the inputs W, R, B and P. It takes out the attributes that it uses."""
+    direction = attributes.pop("direction", "forward")
+    expect(direction in DIRECTIONS, f"a direction among {', '.join(DIRECTIONS)}, got {direction!r}")
+    ways, units = DIRECTIONS[direction], attributes.pop("hidden_size", weights["R"].shape[-1])
+    rows = len(ONNX_ORDER[kind]) * units
+    shapes = {"W": (rows, weights["W"].shape[-1]), "R": (rows, units), "B": (2 * rows,), "P": (3 * units,)}
+    for name, array in weights.items():
+        shape = len(ways), *shapes[name]
+        expect(array.shape == shape, f"{name} of shape {shape}, got {array.shape}")
+    reset_after = kind == "GRU" and bool(attributes.pop("linear_before_reset", 0))
+    coupled = kind == "LSTM" and bool(attributes.pop("input_forget", 0))
+    options = {"bias": "B" in weights, "peepholes": "P" in weights, "reset_after": reset_after, "coupled": coupled}
+
+    for index, functions in enumerate(_activations(kind, len(ways), attributes)):
+        biases = np.split(weights["B"][index], 2) if "B" in weights else []
+        values = unstack(Stacked(weights["W"][index], weights["R"][index], *biases), ONNX_ORDER[kind], reset_after)
+        if "P" in weights:
+            values |= zip((f"peep.{gate}" for gate in ONNX_PEEPHOLES), np.split(weights["P"][index], 3), strict=True)
+        values = {name: value for name, value in values.items() if not (coupled and name.endswith(".f"))}
+        yield ways[index], Part(choose_cell(kind, units, functions, **options), values)
+
+
+def _activations(kind: Kind, directions: int, attributes: dict[str, Any]) -> list[list[Function]]:
+    count = len(DEFAULT_ACTIVATIONS[kind])
+    names = attributes.pop("activations", DEFAULT_ACTIVATIONS[kind] * directions)
+    if kind == "RNN" and names == ["Tanh", "Tanh"]:  # the specification's default, whatever the direction
+        names = names[:directions]
+    expect(len(names) == count * directions, f"{count * directions} activations, got {names}")
+    numbers = {key: list(attributes.pop(f"activation_{key}", [])) for key in ("alpha", "beta")}
+    limit = attributes.pop("clip", None)
+    functions = []
+    for index, name in enumerate(names):
+        expect(name.lower() in ACTIVATIONS, f"activations among {', '.join(ACTIVATIONS)}, got {name!r}")
+        function, keys = ACTIVATIONS[name.lower()]
+        if given := {key: numbers[key].pop(0) for key in keys if numbers[key]}:
+            function = partial(function, **given)
+        # An LSTM's third activation reads the cell state, which ONNX Runtime does not clip.
+        functions.append(function if limit is None or index % count == 2 else _clipped(function, limit))
+    for key, left in numbers.items():
+        expect(not left, f"an activation to use each activation_{key}, got {left} left over")
+    return [functions[start : start + count] for start in range(0, len(functions), count)]
+
+
+def _clipped(function: Function, limit: float) -> Function:
+    def clipped(v: Vec) -> Vec:
+        return function(extra.clip(v, -limit, limit))
+
+    return clipped

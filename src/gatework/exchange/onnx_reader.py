@@ -1,0 +1,311 @@
+"""Translate ONNX nodes to a graph, one operator at a time."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+
+from gatework.exchange import onnx_values as layout
+from gatework.exchange.gates import Kind
+from gatework.exchange.onnx_cells import ACTIVATIONS, read_cells
+from gatework.exchange.onnx_values import (
+    FIRST,
+    SECOND,
+    UNIT,
+    WIDTH,
+    Extra,
+    Flow,
+    Stored,
+    Value,
+    constant,
+    expect,
+    vectors,
+)
+from gatework.exchange.onnx_writer import ELEMENTWISE
+from gatework.graph import Axes, Node, Type, ops
+from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.graph.walk import postorder
+from gatework.language.cell import Cell
+from gatework.language.functions import softmax
+from gatework.language.model import Scope, Signal
+from gatework.language.vec import apply
+
+OPS = {theirs: ours for ours, theirs in ELEMENTWISE.items()} | {"Sum": "add"}
+RECURRENT: dict[str, Kind] = {"RNN": "RNN", "GRU": "GRU", "LSTM": "LSTM"}
+REARRANGING = ("Identity", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Expand")
+
+
+class Reader:
+    """Holds what each tensor stands for, and collects the parameters.
+
+    A method named after an operator takes its inputs, and as keywords the attributes that it supports.
+    """
+
+    def __init__(self, values: dict[str, Value], fixed_sizes: dict[str, int], ours: bool, opset: int) -> None:
+        self.values, self.fixed_sizes, self.ours, self.opset = values, fixed_sizes, ours, opset
+        self.scope = Scope(np.random.default_rng(0))
+        self.parameters: dict[str, Node] = {}
+        self.layers: list[str] = []
+        self.states: set[Node] = set()  # what the recurrent operators give
+        self.time = SECOND if ours else None
+        self.in_scan = False
+
+    def read(self, graph: GraphProto) -> None:
+        """Give a value to the outputs of each node."""
+        for node in graph.node:
+            try:
+                results = self._evaluate(node)
+            except (ValueError, TypeError, LookupError, AttributeError) as error:
+                raise ValueError(
+                    f"cannot import the {node.op_type} node {node.name or node.output[:1]!r}: {error}"
+                ) from error
+            for name, result in zip(node.output, results if isinstance(results, list) else [results], strict=False):
+                self.values[name] = Stored(name, result) if isinstance(result, np.ndarray) else result
+
+    def is_state(self, value: Value | None) -> bool:
+        """Whether a value only rearranges what recurrent operators give."""
+        nodes = postorder([value.node], lambda n: () if n in self.states else n.args) if isinstance(value, Flow) else []
+        return bool(nodes) and all(node in self.states or node.op in ("concat", "slice") for node in nodes)
+
+    def _evaluate(self, node: NodeProto) -> Any:
+        op, args = node.op_type, [self.values[name] if name else None for name in node.input]
+        attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
+        expect(node.domain in ("", "ai.onnx"), f"a standard operator, got one of {node.domain!r}")
+        if op in RECURRENT:
+            return self._recurrent(RECURRENT[op], node.name, args, attributes)
+        if args and isinstance(args[0], Extra) and op in REARRANGING and (self.ours or args[0] is Extra.STATE):
+            return args[0]
+        if op in OPS:
+            return self._elementwise(OPS[op], *args, **attributes)
+        if op.lower() in ACTIVATIONS:
+            return self._apply(partial(ACTIVATIONS[op.lower()][0], **attributes), *args)
+        method = getattr(self, op, None) or (self.ours and getattr(self, f"own_{op}", None))
+        if not op[:1].isupper() or not method:
+            raise ValueError("this operator is not supported")
+        return method(*args, **attributes)
+
+    def _parameter(self, stored: Value | None, transpose: bool = False) -> Node:
+        array, name = constant(stored), getattr(stored, "name", "")
+        if transpose:
+            array, name = array.T, name.removesuffix(".T") if name.endswith(".T") else f"{name}.T"
+        if name not in self.parameters:
+            self.parameters[name] = self.scope.parameter(name, array.shape, array)
+        return self.parameters[name]
+
+    def _filling(self, value: Any, type: Type) -> Node:
+        """A value repeated to a type, as ONNX broadcasts it."""
+        if not isinstance(value, Stored):
+            return ops.broadcast(vectors(value).node, type)
+        array = value.array
+        if not array.ndim:
+            return ops.zeros(type).constant(array.item())
+        expect(array.size == array.shape[-1], f"a constant that varies only along the features, got {array.shape}")
+        return ops.broadcast(self._parameter(value._replace(array=array.ravel())), type)
+
+    def _elementwise(self, op: str, *args: Any) -> Flow:
+        flows = [vectors(arg) for arg in args if not isinstance(arg, Stored)] or [vectors(args[0])]
+        expect(len({flow.axes for flow in flows}) == 1, "tensors with the same axes in the same order")
+        stored = [arg.array.shape for arg in args if isinstance(arg, Stored)]
+        expect(all(len(shape) <= len(flows[0].axes) for shape in stored), "constants with no more axes than the data")
+        width = max([flow.node.width for flow in flows] + [shape[-1] for shape in stored if shape])
+        first, *rest = (self._filling(arg, flows[0].node.type.with_width(width)) for arg in args)
+        if op in ("add", "maximum"):  # Sum and Max take any number of inputs
+            return flows[0]._replace(node=reduce(lambda a, b: a.map(op, b), rest, first))
+        return flows[0]._replace(node=first.map(op, *rest))
+
+    def _apply(self, function: Callable[..., Any], value: Any) -> Flow:
+        return vectors(value)._replace(node=apply(function, value.node)[0])
+
+    def _recurrent(self, kind: Kind, name: str, args: Sequence[Any], attributes: dict[str, Any]) -> list[Flow]:
+        given = dict(zip(("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P"), args, strict=False))
+        x, batch_first = vectors(given["X"]), attributes.pop("layout", 0)
+        expect(set(x.axes) == {FIRST, SECOND, WIDTH}, "X to have axes of steps, sequences and features")
+        time, batch = x.axes[:2][:: -1 if batch_first else 1]
+        self.time = self.time or time
+        expect(time == self.time, "every recurrent operator to run along the same axis")
+        if (lengths := given.get("sequence_lens")) and lengths is not Extra.LENGTHS:
+            full = (constant(lengths) == self.fixed_sizes.get(time)).all()
+            expect(full, "sequence_lens to be an input of the model, since a network takes lengths with each call")
+        for role in ("initial_h", "initial_c"):
+            expect(_is_fresh(given.get(role)), f"{role} to be zeros or an input of the model")
+
+        weights = {role: constant(given[role]) for role in "WRBP" if given.get(role) is not None}
+        cells = list(read_cells(kind, weights, attributes))
+        expect(not attributes, f"only the standard attributes, got {', '.join(attributes)}")
+        expect(weights["W"].shape[-1] == x.node.width, f"W for {x.node.width} features, got {weights['W'].shape}")
+        layer = name.rpartition("_")[0] if self.ours else str(len(self.layers))
+        while any(own.startswith(f"{layer}.U.") for own in self.scope.values):
+            layer += "'"
+        self.layers.append(f"{cells[0][1].layer}{', both ways' * (len(cells) - 1)}")
+        runs = []
+        for direction, (cell, values) in cells:
+            assert isinstance(cell, Cell)
+            scope = replace(self.scope.nested(layer), direction=direction)
+            scope = scope.nested("forward" if direction == FORWARD else "backward") if len(cells) > 1 else scope
+            y = cell(init=values, returns=["h", "c"][: 2 if kind == "LSTM" else 1]).build(Signal.of(x.node), scope).node
+            states = y.args if kind == "LSTM" else (y,)
+            runs.append([states[0], *(_last(state, direction) for state in states)])
+        self.states.update(*runs)
+        y, *ends = map(ops.concat, zip(*runs, strict=True))
+        y_axes, y_way = ((batch, time, UNIT, WIDTH), 2) if batch_first else ((time, UNIT, batch, WIDTH), 1)
+        end_axes, end_way = ((batch, UNIT, WIDTH), 1) if batch_first else ((UNIT, batch, WIDTH), 0)
+        finals = [Flow(end, end_axes).stacked(end, end_way, len(cells)) for end in ends]
+        return [Flow(y, y_axes).stacked(y, y_way, len(cells)), *finals]
+
+    def Constant(self, *, value: Any = None, value_int: Any = None, value_ints: Any = None) -> Any:
+        return np.asarray(next(each for each in (value, value_int, value_ints) if each is not None))
+
+    def ConstantOfShape(self, shape: Value, *, value: Any = 0.0) -> Any:
+        return self.Expand(Stored("", np.reshape(value, ())), shape)
+
+    def Identity(self, value: Value) -> Value:
+        return value
+
+    def Shape(self, value: Flow | Stored, *, start: int = 0, end: int | None = None) -> Any:
+        return np.array((value.shape if isinstance(value, Flow) else value.array.shape)[start:end], object)
+
+    def Cast(self, value: Value, *, to: int) -> Value:
+        integer = isinstance(value, Flow) and value.node.type.integer
+        same = to in (TensorProto.INT32, TensorProto.INT64) and (integer or value is Extra.LENGTHS)
+        expect(same or self.ours, "only ids or lengths to be cast, and only to integers")
+        return value
+
+    def Expand(self, value: Value, shape: Value) -> Any:
+        sizes = constant(shape).tolist()
+        free = [size for size in sizes if isinstance(size, str)]
+        if isinstance(value, Stored) and not free:
+            return value.array * np.ones(sizes, value.array.dtype)
+        if not self.ours:
+            expect(_is_fresh(value), "only zeros to be expanded, for an initial state")
+            return Extra.STATE
+        type = Type(Axes.STEP if self.in_scan else Axes(len(free)), (sizes[-1],))
+        return Flow(self._filling(value, type), (*free, WIDTH))
+
+    def Transpose(self, value: Flow | Stored, *, perm: Sequence[int] | None = None) -> Any:
+        if isinstance(value, Stored):
+            return value.array.transpose(perm)
+        return value._replace(axes=tuple(value.axes[i] for i in perm) if perm else value.axes[::-1])
+
+    def Squeeze(self, value: Flow | Stored, given: Value | None = None, *, axes: Any = None) -> Any:
+        axes = constant(given).tolist() if given else axes
+        return value.array.squeeze(axes and tuple(axes)) if isinstance(value, Stored) else layout.squeeze(value, axes)
+
+    def Unsqueeze(self, value: Flow | Stored, given: Value | None = None, *, axes: Any = None) -> Any:
+        axes = constant(given).ravel().tolist() if given else axes
+        return np.expand_dims(value.array, axes) if isinstance(value, Stored) else layout.unsqueeze(value, axes)
+
+    def Reshape(self, value: Flow | Stored, shape: Value, *, allowzero: int = 0) -> Any:
+        if isinstance(value, Stored):
+            return value.array.reshape(constant(shape).tolist())
+        return layout.reshape(value, constant(shape).tolist(), self.fixed_sizes)
+
+    def Concat(self, *values: Value, axis: int) -> Any:
+        if all(isinstance(value, Stored) for value in values):
+            return np.concatenate(list(map(constant, values)), axis)
+        return layout.concat(values, axis)
+
+    def Slice(
+        self, value: Any, starts: Value, ends: Value, axes: Value | None = None, steps: Value | None = None
+    ) -> Any:
+        count = len(constant(starts))
+        strides = constant(steps) if steps else [1] * count
+        spans = map(slice, constant(starts), constant(ends), strides)
+        for axis, span in zip(constant(axes) if axes else range(count), spans, strict=True):
+            if isinstance(value, Flow):
+                value = layout.part(value, axis, span)
+            else:
+                array = getattr(value, "array", value)
+                value = array.take(np.arange(array.shape[axis])[span], axis)
+        return value
+
+    def Gather(self, value: Flow | Stored, indices: Value, *, axis: int = 0) -> Any:
+        if isinstance(indices, Flow):
+            expect(indices.node.type.integer and WIDTH not in indices.axes and not axis, "one id for each step")
+            table = self._parameter(value)
+            self.scope = replace(self.scope, vocabulary=table.type.shape[0])
+            return Flow(ops.gather(table, indices.node, indices.column), (*indices.axes, WIDTH))
+        if isinstance(value, Stored):
+            return np.asarray(value.array.take(constant(indices), axis), value.array.dtype)
+        expect(not constant(indices).ndim, "a single index")
+        index = int(constant(indices))
+        if value.node.type.integer and isinstance(value.shape[axis], int):
+            return value._replace(column=index).without(axis)
+        if value.axes[axis] == self.time and index == -1:
+            return value._replace(node=_last(value.node, FORWARD)).without(axis)
+        return layout.part(value, axis, slice(index, index + 1 or None)).without(axis)
+
+    def MatMul(self, value: Value, matrix: Value) -> Flow:
+        return self.Gemm(value, matrix)
+
+    def Gemm(self, value: Value, matrix: Value, bias: Value | None = None, *, transB: int = 0, **rest: Any) -> Flow:
+        expect(rest.items() <= {"alpha": 1, "beta": 1, "transA": 0}.items(), f"a plain product, got {rest}")
+        expect(constant(matrix).ndim == 2, "a matrix")
+        flow = vectors(value)
+        flow = flow._replace(node=ops.product(self._parameter(matrix, transpose=not transB), flow.node))
+        return self._elementwise("add", flow, bias) if bias else flow
+
+    def Softmax(self, value: Flow, *, axis: int | None = None) -> Flow:
+        default = -1 if self.opset >= 13 else 1
+        expect(value.axes[default if axis is None else axis] == WIDTH, "a softmax over the features")
+        return self._apply(softmax, value)
+
+    # These are read only in the form that `to_onnx` writes them.
+
+    def own_Range(self, *_: Value) -> Extra:
+        return Extra.LENGTHS
+
+    def own_Less(self, a: Value, b: Value) -> Value:
+        return b if b is Extra.LENGTHS else self._elementwise("less", a, b)
+
+    def own_Equal(self, a: Value, b: Value) -> Flow:
+        return self._elementwise("equal", a, b)
+
+    def own_Where(self, condition: Value, a: Value, b: Value) -> Value:
+        if isinstance(condition, Extra):  # every step that a network sees is real, and its state starts afresh
+            return a if condition is Extra.LENGTHS else b
+        return self._elementwise("select", condition, a, b)
+
+    def own_ReduceSum(self, value: Flow, axes: Value) -> Flow:
+        return value._replace(node=ops.reduce("sum", value.node))
+
+    def own_ReduceMax(self, value: Flow, *, axes: Any) -> Flow:
+        return value._replace(node=ops.reduce("peak", value.node))
+
+    def own_Scan(
+        self, *args: Any, body: GraphProto, num_scan_inputs: int, scan_input_directions: Sequence[int], **_: Any
+    ) -> list[Flow]:
+        direction, starts = BACKWARD if scan_input_directions[0] else FORWARD, args[:-num_scan_inputs]
+        widths = [each.type.tensor_type.shape.dim[-1].dim_value for each in body.input[: len(starts)]]
+        initials = [None if start is Extra.STATE else start.node for start in starts]
+        delays = [ops.open_delay(width, direction, initial) for width, initial in zip(widths, initials, strict=True)]
+        rows: list[Value] = [Flow(delay, (FIRST, WIDTH)) for delay in delays]
+        rows += [each.without(0) if isinstance(each, Flow) else each for each in args[len(starts) :]]
+        self.values |= zip((each.name for each in body.input), rows, strict=True)
+        self.in_scan = True
+        self.read(body)
+        self.in_scan = False
+        results = [vectors(self.values[each.name]).node for each in body.output]
+        finals = [Flow(ops.final(delay), (FIRST, WIDTH)) for delay in map(ops.close, delays, results)]
+        return finals + [Flow(node, (SECOND, FIRST, WIDTH)) for node in results[len(delays) :]]
+
+
+def _last(value: Node, direction: int) -> Node:
+    return ops.final(ops.close(ops.open_delay(value.width, direction), value))
+
+
+def _is_fresh(value: Value | None) -> bool:
+    """Whether an initial state is zeros, or the caller's to give."""
+    if isinstance(value, Flow):
+        return value.node.op == "constant" and value.node.attr == 0
+    return not value.array.any() if isinstance(value, Stored) else value in (None, Extra.STATE)
+
+
+def _plain(attribute: Any) -> Any:
+    if isinstance(attribute, list):
+        return list(map(_plain, attribute))
+    if isinstance(attribute, TensorProto):
+        return numpy_helper.to_array(attribute)
+    return attribute.decode() if isinstance(attribute, bytes) else attribute

@@ -1,0 +1,256 @@
+"""Translate a graph to ONNX nodes. Time is the first axis inside, as the recurrent operators and Scan want it."""
+
+import json
+from itertools import count
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+
+from gatework.exchange.gates import ONNX_ORDER, ONNX_PEEPHOLES, stack
+from gatework.exchange.recognition import Match, read_outside, recognise
+from gatework.graph import Axes, Graph, Node
+from gatework.graph.signatures import FORWARD, terms
+from gatework.graph.walk import postorder
+from gatework.network import Network
+
+PRODUCER, OPSET, IR_VERSION = "gatework", 17, 8
+FLOAT, INT32, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL
+ELEMENTWISE = {
+    op: op.title() for op in ("exp", "log", "sqrt", "sigmoid", "tanh", "softplus", "add", "sub", "mul", "div")
+}
+ELEMENTWISE["maximum"] = "Max"
+
+
+def write_model(network: Network, graph: Graph, lengths: bool) -> ModelProto:
+    """The ONNX model for a network's inference graph, which may have state."""
+    body = _Writer(network, graph, lengths).write()
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(body, producer_name=PRODUCER, opset_imports=opsets, ir_version=IR_VERSION)
+    notes = {"layers": network.model.layers, "frozen": sorted(network.frozen), "absent": dict(network.model.absent)}
+    helper.set_model_props(model, {PRODUCER: json.dumps(notes)})
+    return model
+
+
+def _is_repeated(node: Node) -> bool:
+    """Whether a node is the same for every row."""
+    return node.op in ("constant", "iota") or (node.op == "broadcast" and node.args[0].op == "parameter")
+
+
+class _Writer:
+    def __init__(self, network: Network, graph: Graph, lengths: bool) -> None:
+        self.network, self.graph, self.lengths = network, graph, lengths
+        self.nodes: list[NodeProto] = []  # of the main graph, or of the Scan body that is being written
+        self.names: dict[Node, str] = {}  # likewise
+        self.ends: dict[Node, str] = {}  # the final value of each delay
+        self.initializers: dict[str, TensorProto] = {}
+        self.numbers = count()
+
+    def write(self) -> GraphProto:
+        inputs = self.read_inputs()
+        loops = [component for component in self.graph.components if any(n.op == "delay" for n in component)]
+        matches = {node: match for loop in loops if (match := recognise(self.graph, loop)) for node in loop}
+
+        def reads(node: Node) -> list[Node]:  # an operator makes its own products
+            match = matches.get(node)
+            return [match.x, *(delay.args[0] for delay in match.delays)] if match else list(node.args)
+
+        needed = set(postorder(self.graph.outputs.values(), reads))
+        for component in self.graph.components:
+            if component[0] in matches:
+                self.operator(matches[component[0]])
+            elif component in loops:
+                self.scan(component)
+            elif component[0] in needed:
+                self.compute(component[0])
+        outputs = [self.output(name.replace(" ", "_"), node) for name, node in self.graph.outputs.items()]
+        return helper.make_graph(self.nodes, PRODUCER, inputs, outputs, list(self.initializers.values()))
+
+    def read_inputs(self) -> list[Any]:
+        model = self.network.model
+        ids = model.vocabulary is not None
+        bare = ids and model.features == 1
+        shape = ("batch", "time", model.features)[: 3 - bare]
+        inputs = [helper.make_tensor_value_info("x", INT64 if ids else FLOAT, shape)]
+        x = self.add("Transpose", self.add("Unsqueeze", "x", self.ints(2)) if bare else "x", perm=[1, 0, 2])
+        self.rows = {Axes.STEP: self.add("Shape", x, end=2), Axes.SEQUENCE: self.add("Shape", x, start=1, end=2)}
+        if self.lengths:
+            inputs.append(helper.make_tensor_value_info("lengths", INT64, ["batch"]))
+            zero, one = self.literal(0, np.int64), self.literal(1, np.int64)
+            steps = self.add("Range", zero, self.add("Gather", self.rows[Axes.STEP], zero), one)
+            self.length_column = self.add("Unsqueeze", "lengths", self.ints(1))
+            self.is_real = self.add("Less", self.add("Unsqueeze", steps, self.ints(1, 2)), self.length_column)
+            x = self.add("Where", self.is_real, x, zero if ids else self.literal(0))  # padding may hold anything
+        self.x = x
+        if state := self.graph.outputs.get("next state"):
+            inputs.append(helper.make_tensor_value_info("state", FLOAT, ["batch", state.width]))
+        return inputs
+
+    def output(self, name: str, node: Node) -> Any:
+        value = self.whole(node)
+        if node.axes == Axes.STEP:
+            value = self.add("Where", self.is_real, value, self.literal(0)) if self.lengths else value
+            value = self.add("Transpose", value, perm=[1, 0, 2])
+        self.nodes.append(helper.make_node("Identity", [value], [name]))
+        return helper.make_tensor_value_info(name, FLOAT, [*("batch", "time")[: node.axes], node.width])
+
+    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
+        return self.add_many(op, 1, *inputs, **attributes)[0]
+
+    def add_many(self, op: str, results: int, *inputs: str, **attributes: Any) -> list[str]:
+        outputs = [self.fresh(op) for _ in range(results)]
+        self.nodes.append(helper.make_node(op, inputs, outputs, **attributes))
+        return outputs
+
+    def fresh(self, stem: str) -> str:
+        return f"{stem}_{next(self.numbers)}"
+
+    def stored(self, name: str, array: Any) -> str:
+        self.initializers[name] = numpy_helper.from_array(array, name)
+        return name
+
+    def literal(self, value: Any, dtype: type = np.float32) -> str:
+        return self.stored(f"{dtype.__name__} {value}", np.array(value, dtype))
+
+    def ints(self, *values: int) -> str:
+        return self.literal(list(values), np.int64)
+
+    def parameter(self, node: Node, transpose: bool = False) -> str:
+        value = self.network.params[node.attr]
+        return self.stored(node.attr + ".T" * transpose, value.T if transpose else value)
+
+    def brief(self, node: Node) -> str:
+        """A value that may leave its repeats to ONNX's broadcasting."""
+        if node in self.names:
+            return self.names[node]
+        if node.op == "constant":
+            return self.literal(node.attr)
+        if node.op == "iota":
+            return self.literal(list(range(node.width)))
+        return self.parameter(node) if node.op == "parameter" else self.brief(node.args[0])
+
+    def whole(self, node: Node) -> str:
+        """A value with every axis at its full size."""
+        if node not in self.names:
+            shape = self.add("Concat", self.rows[node.axes], self.ints(node.width), axis=0)
+            self.names[node] = self.add("Expand", self.brief(node), shape)
+        return self.names[node]
+
+    def compute(self, node: Node) -> None:
+        if not _is_repeated(node) and node.op not in ("broadcast", "parameter"):
+            self.names[node] = self.translate(node, *node.args)
+
+    def translate(self, node: Node, *args: Node) -> str:
+        match node.op:
+            case "input":
+                return self.x if node.attr == "x" else "state"
+            case "final":
+                return self.ends[args[0]]
+            case "product":
+                first, *rest = [
+                    self.add("MatMul", self.whole(v), self.parameter(m, not node.attr)) for m, v in terms(node)
+                ]
+                return self.add("Sum", first, *rest) if rest else first
+            case "slice":
+                bounds = self.ints(node.attr), self.ints(node.attr + node.width)
+                return self.add("Slice", self.whole(args[0]), *bounds, self.ints(-1))
+            case "concat":
+                return self.add("Concat", *map(self.whole, args), axis=-1)
+            case "sum":
+                return self.add("ReduceSum", self.whole(args[0]), self.ints(-1))
+            case "peak":
+                return self.add("ReduceMax", self.whole(args[0]), axes=[-1])
+            case "gather":
+                ids = self.add("Gather", self.whole(args[1]), self.literal(node.attr, np.int64), axis=-1)
+                return self.add("Gather", self.parameter(args[0]), ids)
+        if not any(arg in self.names for arg in args):
+            self.whole(args[0])
+        values = list(map(self.brief, args))
+        if node.op in ("less", "equal"):
+            return self.add("Cast", self.add(node.op.title(), *values), to=FLOAT)
+        if node.op == "select":
+            return self.add("Where", self.add("Cast", values[0], to=BOOL), *values[1:])
+        return self.add(ELEMENTWISE[node.op], *values)
+
+    def operator(self, match: Match) -> None:
+        kind, option = match.cell
+        values = {own: self.network.params[name] for own, name in match.parameters.items()}
+        W, U, input_bias, state_bias = stack(values, ONNX_ORDER[kind])
+        arrays = {"W": W, "R": U}
+        if any(own.startswith("b.") for own in values):
+            arrays["B"] = np.hstack([input_bias, state_bias])  # type: ignore[list-item]
+        if option == "peepholes":
+            arrays["P"] = np.hstack([values[f"peep.{gate}"] for gate in ONNX_PEEPHOLES])
+        weights = {role: self.stored(self.fresh(role), array[None]) for role, array in arrays.items()}
+        initials = [delay.args[0] for delay in match.delays]
+        starts = [
+            "" if (node.op, node.attr) == ("constant", 0) else self.add("Unsqueeze", self.whole(node), self.ints(0))
+            for node in initials
+        ]
+        lengths = self.add("Cast", "lengths", to=INT32) if self.lengths else ""
+        inputs = [self.whole(match.x), weights["W"], weights["R"], weights.get("B", ""), lengths, *starts]
+        layer = match.parameters[f"U.{ONNX_ORDER[kind][0]}"].rsplit(".", 2)[0]
+        y, *ends = self.add_many(
+            kind,
+            1 + len(starts),
+            *inputs,
+            *[weights["P"]] if "P" in weights else [],
+            name=self.fresh(layer),
+            hidden_size=match.h.width,
+            direction="forward" if match.delays[0].attr == FORWARD else "reverse",
+            activations=[str(option).title()] if kind == "RNN" else None,
+            linear_before_reset=1 if option == "reset_after" else None,
+        )
+        self.names[match.h] = self.add("Squeeze", y, self.ints(1))
+        for delay, start, end in zip(match.delays, starts, ends, strict=True):
+            self.ends[delay] = self.add("Squeeze", end, self.ints(0))
+            if start and self.lengths:  # for an empty sequence the operator gives zeros, and not the initial state
+                begun = self.add("Less", self.literal(0, np.int64), self.length_column)
+                self.ends[delay] = self.add("Where", begun, self.ends[delay], self.whole(delay.args[0]))
+
+    def scan(self, loop: list[Node]) -> None:
+        inside = set(loop)
+        delays = [node for node in loop if node.op == "delay"]
+        outside = dict.fromkeys(arg for node in loop for arg in node.args if arg not in inside)
+        fed = [node for node in outside if node.axes == Axes.STEP and not _is_repeated(node)]
+        read = read_outside(self.graph, loop)
+        starts = [self.whole(delay.args[0]) for delay in delays]
+        # The first of the sequences only counts the steps, unless it says which of them are real.
+        sequences = [self.is_real if self.lengths else self.x, *map(self.whole, fed)]
+
+        outer = self.nodes, self.names, self.rows
+        clock, self.nodes = self.fresh("step"), []
+        self.names = {node: self.fresh("row") for node in delays + fed}
+        self.rows = dict.fromkeys(Axes, self.rows[Axes.SEQUENCE])
+        inputs = [self.describe(node, self.names[node]) for node in delays + fed]
+        clock_type = BOOL if self.lengths else FLOAT if self.network.model.vocabulary is None else INT64
+        inputs.insert(len(delays), helper.make_tensor_value_info(clock, clock_type, None))
+        for node in loop:
+            if node.op != "delay":
+                self.compute(node)
+        following = [self.whole(delay.args[1]) for delay in delays]
+        if self.lengths:
+            following = [self.add("Where", clock, new, self.names[d]) for new, d in zip(following, delays, strict=True)]
+        results = [self.add("Identity", name) for name in (*following, *map(self.whole, read))]
+        body = helper.make_graph(
+            self.nodes, self.fresh("body"), inputs, list(map(self.describe, delays + read, results))
+        )
+        self.nodes, self.names, self.rows = outer
+
+        backward = int(delays[0].attr != FORWARD)
+        results = self.add_many(
+            "Scan",
+            len(results),
+            *starts,
+            *sequences,
+            body=body,
+            num_scan_inputs=len(sequences),
+            scan_input_directions=[backward] * len(sequences),
+            scan_output_directions=[backward] * len(read) or None,
+        )
+        self.ends |= zip(delays, results, strict=False)
+        self.names |= zip(read, results[len(delays) :], strict=True)
+
+    @staticmethod
+    def describe(node: Node, name: str) -> Any:
+        return helper.make_tensor_value_info(name, INT64 if node.type.integer else FLOAT, ["batch", node.width])

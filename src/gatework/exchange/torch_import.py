@@ -1,0 +1,81 @@
+"""PyTorch modules as networks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from gatework.exchange.assembly import Part, assemble, both_ways
+from gatework.exchange.gates import TORCH_ORDER, Kind, Stacked, unstack
+from gatework.exchange.variants import Function, choose_cell
+from gatework.extras import require
+from gatework.language.functions import relu, sigmoid, tanh
+from gatework.layers import Dense, Dropout, Embedding
+from gatework.network import Network
+from gatework.network.data import Array
+
+if TYPE_CHECKING:
+    from torch import nn
+
+MODES: dict[str, tuple[Kind, list[Function]]] = {
+    "RNN_TANH": ("RNN", [tanh]),
+    "RNN_RELU": ("RNN", [relu]),
+    "GRU": ("GRU", [sigmoid, tanh]),
+    "LSTM": ("LSTM", [sigmoid, tanh, tanh]),
+}
+
+
+def from_torch(modules: nn.Module | Iterable[nn.Module]) -> Network:
+    """A network with the weights of an `nn.RNN`, `GRU` or `LSTM`, or of a list of modules applied in turn.
+
+    The list may also hold `nn.Embedding`, `Linear` and `Dropout`. The network always takes the batch axis first.
+    """
+    require("torch", "from_torch")
+    parts = [part for module in (modules if isinstance(modules, Iterable) else [modules]) for part in _parts(module)]
+    return assemble(parts)
+
+
+def _parts(module: nn.Module) -> list[Part]:
+    from torch import nn
+
+    name = type(module).__name__
+    known = isinstance(module, nn.RNNBase | nn.Embedding | nn.Linear | nn.Dropout)
+    if not known or not type(module).forward.__module__.startswith(("torch.nn.", "gatework.torch.")):
+        advice = "for a module with a forward of its own, list its layers in order"
+        raise ValueError(f"expected nn.RNN, GRU, LSTM, Embedding, Linear or Dropout, got {name}: {advice}")
+    weights = {key: value.double().numpy(force=True) for key, value in module.state_dict().items()}
+    try:
+        if isinstance(module, nn.RNNBase):
+            parts = list(_recurrent(module, weights))
+        elif isinstance(module, nn.Linear):
+            biased = "bias" in weights
+            values = {"W.y": weights.pop("weight")} | ({"b.y": weights.pop("bias")} if biased else {})
+            parts = [Part(Dense(module.out_features, bias=biased), values)]
+        elif isinstance(module, nn.Embedding):
+            if module.max_norm is not None:
+                raise ValueError(f"cannot import {name} with max_norm={module.max_norm}")
+            parts = [Part(Embedding(module.embedding_dim), {"E.x": weights.pop("weight")})]
+        else:
+            parts = [Part(Dropout(module.p))]  # type: ignore[arg-type]
+    except KeyError as missing:
+        raise ValueError(f"expected {name} to have the plain weight {missing}, got {', '.join(weights)}") from None
+    if weights:
+        raise ValueError(f"importing {name} would leave {', '.join(weights)} unused")
+    return parts
+
+
+def _recurrent(module: nn.RNNBase, weights: dict[str, Array]) -> Iterator[Part]:
+    kind, activations = MODES[module.mode]
+    options = {"bias": module.bias, "reset_after": kind == "GRU", "projection": module.proj_size}
+    cell = choose_cell(kind, module.hidden_size, activations, **options)
+    fields = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * module.bias]
+
+    def one_way(suffix: str) -> Part:
+        values = unstack(Stacked(*(weights.pop(field + suffix) for field in fields)), TORCH_ORDER[kind], kind == "GRU")
+        return Part(cell, values | ({"W.h": weights.pop(f"weight_hr{suffix}")} if module.proj_size else {}))
+
+    for index in range(module.num_layers):
+        if index and module.dropout:
+            yield Part(Dropout(module.dropout))
+        forward = one_way(f"_l{index}")
+        yield both_ways(forward, one_way(f"_l{index}_reverse")) if module.bidirectional else forward

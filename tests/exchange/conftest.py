@@ -1,0 +1,43 @@
+import pytest
+
+import gatework as gw
+from gatework import Biases, Gains, Input, State, Weights, t
+
+
+@gw.cell
+def Odd(x: Input, h: State, W: Weights, b: Biases, g: Gains):
+    """Every op of the language, lags, a tied matrix, and arithmetic on parameters alone."""
+    v = gw.layer_norm(W.x @ x[t - 1] + W.h @ gw.dropout(h[t - 2], 0.2)) * gw.exp(b.scale)
+    mixed = gw.softmax(W.h @ v) + gw.log(1 + abs(v)) / gw.sqrt(1 + gw.softplus(g.h * h[t - 1]))
+    h[t] = 0.5 * gw.tanh(gw.minimum(mixed, 1.5) + b.h)
+    return gw.concat(h[t], gw.sigmoid(x[t][1:]))
+
+
+# The inputs, the layers, and the recurrent ONNX operators that they become.
+NETWORKS = {
+    "GRU": (3, [gw.Normalize([1, 2, 3], 2), gw.GRU(5), gw.Dropout(0.5), gw.Dense(2, "softmax")], "GRU"),
+    "stack": (3, [gw.GRU(4, reset_after=True), gw.Residual(gw.LSTM(4, bias=False)), gw.Last()], "GRU LSTM Scan"),
+    "ids": (9, [gw.Embedding(3), gw.LSTM(4, peepholes=True), gw.Elman(3, activation="relu")], "LSTM RNN"),
+    "fields": (9, [gw.Embedding(3, fields=2), gw.Jordan(4, y=2), gw.Max()], "Scan Scan Scan"),
+    "custom": (3, [Odd(4), gw.Parallel([gw.Mean(), gw.Last()])], "Scan Scan Scan Scan Scan"),
+    "cell state": (3, [gw.LSTM(4, returns="c")], "Scan"),
+    "no loop": (3, [gw.Dense(1, "relu")], ""),
+    "both ways": (3, [gw.Bidirectional(gw.LSTM(4)), gw.Last(), gw.Dense(2)], "LSTM LSTM"),
+    "both ways, custom": (3, [gw.Bidirectional(gw.LSTM(4, projection=2, layer_norm=True))], "Scan Scan"),
+}
+
+
+@pytest.fixture(params=NETWORKS)
+def case(request, rng, tmp_path):
+    """A loaded network with random parameters, a source of inputs for it, and its recurrent operators."""
+    inputs, layers, operators = NETWORKS[request.param]
+    net = gw.Sequential(inputs, layers, seed=0)
+    net.params.update({name: value + rng.normal(0, 0.15, value.shape) for name, value in net.params.items()})
+    net.save(tmp_path / "net.safetensors")
+
+    def draw(*shape):
+        if net.model.vocabulary is None:
+            return rng.normal(size=(*shape, inputs)).astype("float32")
+        return rng.integers(0, inputs, (*shape, 2) if net.model.features == 2 else shape)
+
+    return gw.load(tmp_path / "net.safetensors"), draw, operators.split()

@@ -1,0 +1,78 @@
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gatework as gw
+from gatework.exchange.c_export import EXPRESSIONS
+from gatework.graph.signatures import ELEMENTWISE
+
+pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+
+# The state is used twice, to show that a reset forgets everything.
+DRIVER = """
+#include <stdio.h>
+#include "model.h"
+#include "model.h"
+int main(void) {
+    model_state state;
+    INPUT x[MODEL_INPUTS] = {1};
+    float y[MODEL_OUTPUTS];
+    model_reset(&state);
+    model_step(&state, x, y);
+    model_reset(&state);
+    while (fread(x, sizeof x, 1, stdin)) {
+        model_step(&state, x, y);
+        fwrite(y, sizeof y, 1, stdout);
+    }
+    return 0;
+}
+"""
+
+
+def run_in_c(model, x, folder):
+    gw.to_c(model, folder / "model.h")
+    (folder / "main.c").write_text(DRIVER)
+    x, kind = (x.astype(np.int32), "int") if x.dtype.kind == "i" else (x.astype(np.float32), "float")
+    flags = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-O1", f"-DINPUT={kind}"]
+    subprocess.run(["gcc", *flags, "main.c", "-o", "main", "-lm"], cwd=folder, check=True)
+    output = subprocess.run([folder / "main"], input=x.tobytes(), capture_output=True, check=True).stdout
+    return np.frombuffer(output, np.float32).reshape(len(x), -1)
+
+
+def test_a_thousand_steps(case, tmp_path):
+    net, draw, _ = case
+    if net.programs.runs_backward:
+        with pytest.raises(ValueError, match="backward layer"):
+            gw.to_c(net, tmp_path / "model.h")
+        return
+    x, stream = draw(1000), net.stream()
+    assert_allclose(run_in_c(net, x, tmp_path), [stream.step(row) for row in x], atol=2e-5, rtol=1e-5)
+    assert re.findall("#include (.*)", (tmp_path / "model.h").read_text()) == ["<math.h>"]
+
+
+def test_names_from_the_model_never_become_code(tmp_path):
+    text = "*/ oops; /* é ??/\n#error \\"
+
+    @gw.cell
+    def Named(x: gw.Input, W: gw.Weights):
+        return W[text] @ x[gw.t]
+
+    net, x = gw.Sequential(2, [Named(2)], seed=0), np.eye(2)
+    net.model = replace(net.model, layers=(text,))
+    assert_allclose(run_in_c(net, x, tmp_path), net(x[None])[0])
+    with pytest.raises(ValueError, match="ASCII letters"):
+        gw.to_c(net, tmp_path / "model.h", name="a;b")
+
+
+def test_an_id_outside_the_vocabulary_reads_its_last_row(tmp_path):
+    net = gw.Sequential(4, [gw.Embedding(2)], seed=0)
+    assert_allclose(run_in_c(net, np.array([0, -1, 4]), tmp_path), net.params["0.E.x"][[0, 3, 3]])
+
+
+def test_every_elementwise_op_has_an_expression():
+    assert EXPRESSIONS.keys() == ELEMENTWISE.keys()

@@ -1,0 +1,139 @@
+import importlib
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from onnx import helper, numpy_helper
+from onnx.backend.test.case import node as onnx_cases
+from onnxruntime import InferenceSession
+
+import gatework as gw
+
+for module in ("rnn", "gru", "lstm"):  # importing a module registers its cases
+    importlib.import_module(f"{onnx_cases.__name__}.{module}")
+OWN_CASES = [case for case in onnx_cases._NodeTestCases if case.model.graph.node[0].op_type in ("RNN", "GRU", "LSTM")]
+
+
+def imported(model, folder):
+    onnx.save(model, folder / "model.onnx")
+    return gw.from_onnx(folder / "model.onnx")
+
+
+def batch_first(output, layout=0):
+    """An operator's output as a network gives it."""
+    output = output if layout else np.moveaxis(output, -2, 0)
+    return output.reshape(*output.shape[:-2], -1)
+
+
+@pytest.mark.parametrize("own", OWN_CASES, ids=lambda case: case.name)
+def test_onnxs_own_cases(own, tmp_path):
+    [((x, *weights), outputs)], graph = own.data_sets, own.model.graph
+    layout = any(each.name == "layout" and each.i for each in graph.node[0].attribute)
+    for output, expected in zip(graph.output, outputs, strict=True):
+        stored = [numpy_helper.from_array(w, each.name) for w, each in zip(weights, graph.input[1:], strict=True)]
+        model = helper.make_model(helper.make_graph(graph.node, "case", graph.input[:1], [output], stored))
+        y = imported(model, tmp_path)(x if layout else x.swapaxes(0, 1))
+        assert_allclose(y, batch_first(expected, layout), atol=1e-5, rtol=1e-5)
+
+
+def single(kind, rng, first="Y", extra=(), **attributes):
+    """One operator with random weights, whose lengths are an input."""
+    ways, rows = 2 if attributes.get("direction") == "bidirectional" else 1, 4 * {"RNN": 1, "GRU": 3, "LSTM": 4}[kind]
+    shapes = {"W": (rows, 3), "R": (rows, 4), "B": (2 * rows,)} | ({"P": (12,)} if kind == "LSTM" else {})
+    stored = {name: rng.normal(0, 0.4, (ways, *shape)) for name, shape in shapes.items()} | dict(extra)
+    names = ["X", "W", "R", "B", "lengths", "h" if "h" in stored else "", *["", "P"] * (kind == "LSTM")]
+    outputs = ["Y", "Y_h", "Y_c"][: 2 + (kind == "LSTM")]
+    graph = helper.make_graph(
+        [helper.make_node(kind, names, outputs, hidden_size=4, **attributes)],
+        kind,
+        [
+            helper.make_tensor_value_info("X", onnx.TensorProto.FLOAT, [None, None, 3]),
+            helper.make_tensor_value_info("lengths", onnx.TensorProto.INT32, [None]),
+        ],
+        [helper.make_empty_tensor_value_info(name) for name in sorted(outputs, key=first.__ne__)],
+        [numpy_helper.from_array(value.astype("float32"), name) for name, value in stored.items()],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=8)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("RNN", {"direction": "reverse", "clip": 0.5}),
+        ("RNN", {"direction": "bidirectional", "activations": ["Softsign", "Softplus"], "first": "Y_h"}),
+        ("GRU", {"direction": "bidirectional"}),
+        ("GRU", {"linear_before_reset": 1, "clip": 0.7}),
+        ("GRU", {"activations": ["HardSigmoid", "Elu"], "activation_alpha": [0.3, 0.8], "activation_beta": [0.4]}),
+        ("GRU", {"activations": ["Sigmoid", "ThresholdedRelu"], "activation_alpha": [0.2]}),
+        ("LSTM", {"direction": "bidirectional", "first": "Y_c"}),
+        ("LSTM", {"input_forget": 1, "direction": "reverse"}),
+        ("LSTM", {"clip": 0.6}),
+        ("LSTM", {"activations": ["HardSigmoid", "LeakyRelu", "Relu"]}),
+        (
+            "LSTM",
+            {
+                "activations": ["Sigmoid", "ScaledTanh", "Affine"],
+                "activation_alpha": [2.0, 0.5],
+                "activation_beta": [0.3, 0.1],
+            },
+        ),
+    ],
+)
+def test_random_weights_and_lengths_against_onnx_runtime(kind, options, rng, tmp_path):
+    model, x, lengths = single(kind, rng, **options), rng.normal(size=(6, 3, 3)).astype("float32"), np.int32([6, 2, 4])
+    expected = InferenceSession(model.SerializeToString()).run(None, {"X": x, "lengths": lengths})[0]
+    assert_allclose(imported(model, tmp_path)(x.swapaxes(0, 1), lengths), batch_first(expected), atol=1e-5)
+
+
+class Classifier(torch.nn.Module):
+    def __init__(self, read):
+        super().__init__()
+        self.embedding, self.head, self.read = torch.nn.Embedding(7, 3), torch.nn.Linear(8, 2), read
+        self.rnn = torch.nn.GRU(3, 4, 2, batch_first=True, bidirectional=True)
+
+    def forward(self, x):
+        return self.head(self.read(*self.rnn(self.embedding(x)))).softmax(-1)
+
+
+@pytest.mark.parametrize("read", [lambda y, h: y, lambda y, h: y[:, -1], lambda y, h: torch.cat([h[-2], h[-1]], 1)])
+@pytest.mark.parametrize("free", [None, {"x": [0, 1]}])
+@pytest.mark.filterwarnings("ignore")
+def test_what_pytorch_exports(read, free, tmp_path):
+    torch.manual_seed(0)
+    module, x = Classifier(read), torch.randint(7, (2, 5))
+    torch.onnx.export(module, (x,), tmp_path / "model.onnx", input_names=["x"], dynamic_axes=free, dynamo=False)
+    assert_allclose(gw.from_onnx(tmp_path / "model.onnx")(x.numpy()), module(x).detach(), atol=1e-5)
+
+
+def followed_by(op, model, position):
+    model.graph.node.append(helper.make_node(op, ["Y"], ["later"]))
+    model.graph.output.insert(position, helper.make_empty_tensor_value_info("later"))
+    return model
+
+
+@pytest.mark.parametrize(
+    ("make", "named"),
+    [
+        (lambda rng: single("GRU", rng, extra={"h": np.ones((1, 1, 4))}), "initial_h"),
+        (lambda rng: single("GRU", rng, extra={"spare": np.ones(2)}), "'spare' unused"),
+        (lambda rng: single("GRU", rng, extra={"R": np.ones((1, 12, 5))}), r"R of shape \(1, 12, 4\)"),
+        (lambda rng: single("GRU", rng, input_forget=1), "input_forget"),
+        (lambda rng: single("RNN", rng, activations=["Gelu"]), "Gelu"),
+        (lambda rng: single("RNN", rng, activation_alpha=[0.1]), "activation_alpha"),
+        (lambda rng: followed_by("Sin", single("RNN", rng), 0), "Sin"),
+        (lambda rng: followed_by("Tanh", single("RNN", rng), 1), "'later' unused"),
+    ],
+)
+def test_what_cannot_be_imported_is_named(make, named, rng, tmp_path):
+    with pytest.raises(ValueError, match=named):
+        imported(make(rng), tmp_path)
+
+
+@pytest.mark.parametrize("kept", [0, 0.5])
+def test_a_file_cut_short_is_refused(kept, rng, tmp_path):
+    content = single("GRU", rng).SerializeToString()
+    (tmp_path / "model.onnx").write_bytes(content[: int(kept * len(content))])
+    with pytest.raises(ValueError, match="ONNX model"):
+        gw.from_onnx(tmp_path / "model.onnx")
