@@ -142,3 +142,12 @@ def test_every_table_has_every_op():
     nets = [gw.Sequential(5, [*make(), gw.Dropout(0.1)]) for make in NETWORKS.values()]
     used = {node.op for net in nets for node in net.programs.graph(dropout=True).nodes}
     assert SIGNATURES.keys() - used == {"equal", "iota", *ACCUMULATING}  # which the losses' tests cover
+
+
+def test_simplifying_keeps_two_delays_apart():
+    @gw.cell
+    def Sums(x: Input, a: State, c: State) -> Vec:
+        a[t], c[t] = a[t - 1] * 1 + x[t], (c[t - 1] + 0) - x[t]
+        return gw.concat(a[t], c[t])
+
+    assert gw.Sequential(1, [Sums(1)])(np.ones((1, 3, 1))).tolist() == [[[1, -1], [2, -2], [3, -3]]]

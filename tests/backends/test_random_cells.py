@@ -73,6 +73,7 @@ UNARY = [
     lambda v: abs(v) * gw.sigmoid(v) * gw.tanh(v),
     lambda v: gw.dropout(v, 0.3),
     lambda v: 1 - v,
+    lambda v: (v * 1 + 0) / 1,
 ]
 BINARY = [
     lambda a, b: a + b,

@@ -16,7 +16,6 @@ from typing import NamedTuple
 
 from gatework.graph import Axes, Graph, Node
 from gatework.graph.signatures import BACKWARD, ELEMENTWISE, FORWARD
-from gatework.graph.walk import postorder
 from gatework.passes.merge import is_light
 
 ONCE = 0
@@ -91,7 +90,7 @@ def schedule(graph: Graph) -> list[Phase]:
     groups = [group for group in graph.components if _has_place(group[0])]
     # Waiting for a later sweep saves memory, unless the node is narrower than its args or would have to
     # fetch the caller's data a second time.
-    near_input = set(postorder(graph.inputs.values(), lambda n: (u for u in graph.users[n] if u.op in ELEMENTWISE)))
+    near_input = _combined_with_inputs(graph)
 
     def may_wait_for_sweep(node: Node, sweep: int) -> bool:
         return node.axes == Axes.STEP and not _narrows(node) and node not in near_input
@@ -113,6 +112,18 @@ def schedule(graph: Graph) -> list[Phase]:
         place = Place(sweeps[node], stages[node], levels[node])
         members[place, _span(node), index if node.op in STANDALONE else -1].append(node)
     return [Phase(place, width, members[place, width, index]) for place, width, index in sorted(members)]
+
+
+def _combined_with_inputs(graph: Graph) -> set[Node]:
+    """The elementwise nodes that follow both from an input and from something computed."""
+    from_input = set(graph.inputs.values())
+    computed: set[Node] = set()
+    for node in graph.nodes:
+        if node.op in ELEMENTWISE and not from_input.isdisjoint(node.args):
+            from_input.add(node)
+        if not computed.isdisjoint(node.args) or not (node.op in ELEMENTWISE or is_free(node)):
+            computed.add(node)
+    return from_input & computed
 
 
 def _has_place(node: Node) -> bool:

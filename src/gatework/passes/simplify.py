@@ -10,10 +10,11 @@ def simplify(graph: Graph) -> Graph:
     known: dict[Hashable, Node] = {}
 
     def rule(original: Node, node: Node) -> Node:
-        if node.op == "delay":  # its source is not rewritten yet, so it cannot be compared
-            initial = node.args[0]
-            return node.constant(initial.attr) if ops.is_hold(original) and initial.op == "constant" else node
+        if node.op == "delay" and ops.is_hold(original) and node.args[0].op == "constant":
+            node = node.constant(node.args[0].attr)
         node = _without_identity(node)
+        if node.op == "delay":  # its source is not rewritten yet, so it cannot be compared with another
+            return node
         return known.setdefault((node.op, node.args, node.type, repr(node.attr)), node)
 
     return graph.rewrite(rule)

@@ -56,6 +56,7 @@ class Program:
         self.inputs = frozenset(graph.inputs)
         self.types = frame.array_types(graph)
         self.dtypes = {name: _INTEGER if type.integer else _FLOAT for name, type in self.types.items()}
+        self.packed_size = needs.packed_size
         self._needs, self._code = needs, code
         self._slots = struct.Struct(f"{frame.Frame.ARRAYS + len(self.types)}q")
         self._even_jobs: dict[tuple[int, int, int], _Job] = {}
@@ -63,7 +64,7 @@ class Program:
     def pack(self, flat: Floats, reuse: Weights | None = None) -> Weights:
         """Prepare parameters for `run`. Do it again after they change, `reuse` the old ones' memory if free."""
         _check_flat("parameters", flat, self.parameters.size)
-        size = self._needs.packed_size
+        size = self.packed_size
         weights = Weights(flat, reuse.packed if reuse and reuse.packed.size == size else scratch.allocate(size))
         hands = max(1, min(get_threads(), size // WORDS_PER_HAND))
         self._call("pack", hands - 1, lambda board: struct.pack("4q", id(flat), id(weights.packed), id(board), hands))
@@ -148,7 +149,7 @@ class Program:
 
     def _checked(self, weights: Weights, arrays: Arrays, batch: Batch, job: _Job, totals: Floats | None) -> list[Array]:
         """The last line of defence: generated code trusts what passes here."""
-        if weights.flat.size < self.parameters.size or weights.packed.size != self._needs.packed_size:
+        if weights.flat.size < self.parameters.size or weights.packed.size != self.packed_size:
             raise ValueError("these weights were packed for another program")
         if self.totals.spans:
             _check_flat("totals", totals, self.totals.size)
