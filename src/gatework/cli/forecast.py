@@ -68,7 +68,7 @@ def forecast(
     table = read_table(file, encoding=encoding, decimal=decimal, sheet=sheet)
     history = select_history(table, time=time, target=target or (), series=series, known=known or (), dayfirst=dayfirst)
     note(*history.notes)
-    budget = max_seconds and max_seconds / 2  # the other half is for the held-out check
+    budget = max_seconds / 2 if max_seconds and max_seconds > 0 else max_seconds  # half is for the held-out check
     forecaster = Forecaster(horizon, cell=cell, random_state=seed, max_seconds=budget, progress=shows_progress())
     forecaster.fit(history.frame, time=history.time, target=history.target, series=history.series, known=history.known)
     result = forecaster.predict()
@@ -89,25 +89,31 @@ def predict_from_file(
     decimal: str | None,
     sheet: str | None,
     dayfirst: bool | None,
+    time: str | None = None,
+    series: str | None = None,
 ) -> None:
     """Continue the history in a file with a fitted Forecaster, and write the forecast."""
     from gatework.cli.readers import read_table, select_history
 
     table, fitted = read_table(file, encoding=encoding, decimal=decimal, sheet=sheet), forecaster.history_.columns
+
+    def if_present(name: object) -> str | None:
+        text = str(name)
+        return text if name is not None and (table.has(text) or all(map(table.has, text.split(",")))) else None
+
     history = select_history(
         table,
-        time=fitted.time if table.has(str(fitted.time)) else None,
-        target=[str(name) for name in fitted.target if table.has(str(name))],
-        series=str(fitted.series) if fitted.series is not None and table.has(str(fitted.series)) else None,
-        known=[str(name) for name in fitted.known],
+        time=time or if_present(fitted.time),
+        target=list(filter(None, map(if_present, fitted.target))),
+        series=series or if_present(fitted.series),
+        known=list(map(str, fitted.known)),
         dayfirst=dayfirst,
     )
     note(*history.notes)
-    spellings = {str(name).casefold(): name for name in (fitted.time, fitted.series, *fitted.target, *fitted.known)}
-    frame = history.frame.rename(columns=lambda name: spellings.get(name.casefold(), name))
-    if history.time and fitted.time is not None:
-        frame = frame.rename(columns={history.time: fitted.time})
-    write_forecast(forecaster.predict(frame), output)
+    as_fitted = {str(name).casefold(): name for name in (*fitted.target, *fitted.known)}
+    frame = history.frame.rename(columns=lambda name: as_fitted.get(name.casefold(), name))
+    result = forecaster.predict(frame, time=history.time, series=history.series)
+    write_forecast(result, output)
 
 
 def check_plot(path: Path | None) -> None:

@@ -36,7 +36,7 @@ _FORMS += ["%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y"]
 def parse_dates(column: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.Series:
     """Return a column of text as datetimes, adding to `notes` whatever had to be decided."""
     cells = distinct(column)
-    if cells.str.fullmatch(r"\d{4}-\d\d-\d\d(?:[T ][01]\d:\d\d:\d\d|[T ]2[0-3]:\d\d:\d\d)?").all():
+    if cells.str.fullmatch(r"\d{4}-\d\d-\d\d([T ](?!24)\d\d:\d\d:\d\d)?").all():
         times = pd.to_datetime(cells, format="ISO8601", errors="coerce")  # the usual case, at pandas' speed
         require(times.notna(), cells, "a date")
         return spread(times, column)
@@ -109,7 +109,7 @@ def _time_of_day(parts: pd.DataFrame, cells: pd.Series) -> pd.Series:
         parts[name].fillna("0").map(lambda text: float(text.replace(",", "."))) for name in ("hour", "minute", "second")
     )
     require(hour <= np.where(parts["half"].isna(), 24, 12), cells, "a time of day")
-    hour = hour.where(parts["half"].isna(), hour % 12 + 12 * parts["half"].isin(["pm", "PM", "Pm", "pM"]))
+    hour = hour.where(parts["half"].isna(), hour % 12 + 12 * parts["half"].fillna("").str.lower().eq("pm"))
     return (((hour * 60 + minute) * 60 + second) * 1e6).round().astype("int64").astype("timedelta64[us]")
 
 

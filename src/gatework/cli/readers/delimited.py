@@ -116,6 +116,7 @@ def _read(data: bytes, width: int, plain: dict[int, str], dialect: dict[str, Any
             names=range(width),
             dtype={i: float if i in plain else "category" for i in range(width)},
             decimal=next(iter(plain.values()), "."),
+            float_precision="round_trip",
             keep_default_na=False,
             na_values={i: ["", "NA", "N/A", "NaN", "nan", "null"] for i in plain},
             skip_blank_lines=False,

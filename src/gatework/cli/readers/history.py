@@ -78,8 +78,7 @@ def select_history(
 
 
 def _find_all(table: Table, given: Sequence[str], option: str) -> list[str]:
-    whole = {name.casefold() for name in table.names}
-    names = [name for text in given for name in ([text] if text.casefold() in whole else text.split(","))]
+    names = [name for text in given for name in ([text] if table.has(text) else text.split(","))]
     return [table.find(name, option) for name in names]
 
 

@@ -131,10 +131,7 @@ def _count(row: list[str], typed: set[int]) -> tuple[int, int]:
 
 
 def _is_value(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in (NUMBER, DATE, CLOCK)) or cell.lower() in (
-        "inf",
-        "-inf",
-    )
+    return any(pattern.fullmatch(cell) for pattern in (NUMBER, DATE, CLOCK)) or cell.lower() in ("inf", "-inf")
 
 
 def _passed(number: int, row: list[str]) -> str:

@@ -34,10 +34,9 @@ class Table:
         """The column names, in the file's order."""
         return list(self.cells.columns)
 
-    def has(self, names: str) -> bool:
-        """Tell whether there is a column of this name, or of each name in "a,b", whatever the letter case."""
-        columns, wanted = {name.casefold() for name in self.names}, names.casefold()
-        return wanted in columns or columns.issuperset(wanted.split(","))
+    def has(self, name: str) -> bool:
+        """Tell whether there is a column of this name, whatever its letter case."""
+        return any(column.casefold() == name.casefold() for column in self.names)
 
     def find(self, name: str, option: str) -> str:
         """Return the column that the user means by `name` in `option`, whatever its letter case."""

@@ -7,15 +7,17 @@ from numpy.typing import NDArray
 
 from gatework.estimators.forecasting.rules import families
 from gatework.estimators.forecasting.series import Values
+from gatework.estimators.forecasting.times import Ints
 
 SHARED_VOTES = 4
 MOST_GREEDY_VOTES = 20
 
 
-def each_rule(x: Values, horizon: int, seasons: Sequence[int]) -> Values:
-    """What every rule forecasts from windows of one length, as (rule, window, step)."""
+def each_rule(x: Values, steps: Ints, seasons: Sequence[int]) -> Values:
+    """What every rule forecasts from windows of one length at some steps (from 0), as (rule, window, step)."""
     last = x[:, -1:]  # taken out, so that a large level costs no precision
-    changes: Values = np.concatenate([f.summary @ f.paths + f.cycles for f in families(x - last, horizon, seasons)])
+    rules = families(x - last, int(steps.max()) + 1, seasons)
+    changes: Values = np.concatenate([f.summary @ f.paths[:, :, steps] + f.cycles[:, steps] for f in rules])
     return last + changes
 
 

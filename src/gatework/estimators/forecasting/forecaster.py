@@ -60,14 +60,15 @@ class Forecaster(Estimator):
         self.history_, self.horizon_ = panel.tails(self.model_.shape.window), int(self.horizon)
         return self
 
-    def predict(self, history: Any = None, future: Any = None) -> pd.DataFrame:
+    def predict(self, history: Any = None, future: Any = None, *, time: Any = None, series: Any = None) -> pd.DataFrame:
         """What follows each series' last value, as a table `series, time, forecast, lo80, hi80, lo95, hi95`.
 
         history: data to continue, with no refit, in place of what was fitted. It may hold other series.
         future: a table of the `known` columns for the times to come, unless the data ended with such rows.
+        time, series: those columns of `history`, if their names are not the fitted ones.
         """
         check_is_fitted(self)
-        panel = self.history_ if history is None else self._read_history(history)
+        panel = self.history_ if history is None else self._read_history(history, time, series)
         if future is not None:
             if not panel.columns.known:
                 raise ValueError("expected no future=, since the forecaster was fitted with no known= columns")
@@ -121,8 +122,9 @@ class Forecaster(Estimator):
             raise ValueError(f"expected a horizon of at most {LONGEST_HORIZON:,}, got {horizon:,}")
         return horizon
 
-    def _read_history(self, history: Any) -> Panel:
-        table, roles = as_table(history, self.history_.columns.kept_for(history))
+    def _read_history(self, history: Any, time: Any, series: Any) -> Panel:
+        roles = self.history_.columns.kept_for(history)
+        table, roles = as_table(history, replace(roles, time=time or roles.time, series=series or roles.series))
         columns, calendar = roles.completed(table), self.history_.calendar
         if columns.time is None:
             return Panel.read(table, columns)

@@ -20,8 +20,11 @@ from gatework.storage import Tree
 
 MOST_ORIGINS = 100_000
 MOST_NUMBERS = 80_000_000  # in the networks' examples
+MOST_BLEND_ORIGINS = 10_000
+BLEND_STEPS = 12  # at which rules are judged; neighbouring steps would tell little more
 FEWEST_ORIGINS = 30  # for a network
 LARGEST_RESIDUAL = 100  # in units of the window's scale
+WIDEST_LOG = 4  # an interval ends within about fifty times the forecast
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Model:
         # Absolute error aims at the median, which for an intermittent series is a useless zero.
         power = 2 if 2 * sum((x == 0).sum() for x in raw) > sum(map(len, raw)) else 1
 
-        few = origins.first(min(150_000 // horizon + 1, 2_000_000 // shape.window))
+        few = origins.first(min(MOST_BLEND_ORIGINS, 15_000_000 // (shape.window + horizon)))
         trials = [_try_blend(panel, each, few, shape, power, evidence) for each in _adjustments(panel, shape)]
         _, adjustment, weights = min(trials, key=lambda trial: trial[0])
 
@@ -74,10 +77,12 @@ class Model:
             base += scale * self.trust * np.mean([net(frames) for net in self.networks], axis=0)
         bands = np.empty((len(panel), *self.offsets.shape))
         for i, (whole, tail) in enumerate(zip(panel, tails, strict=True)):
+            logs = self.adjustment.takes_log(tail)
             if len(tail.values) == 1:  # it shows no change, so suppose one of a tenth
-                scale[i] = 0.1 if self.adjustment.takes_log(tail) else 0.1 * abs(tail.values)
+                scale[i] = 0.1 if logs else 0.1 * abs(tail.values)
+            spread = np.clip(scale[i] * self.offsets, -WIDEST_LOG, WIDEST_LOG) if logs else scale[i] * self.offsets
             floor = -np.inf if whole.name in signed or (whole.values < 0).any() else 0
-            bands[i] = np.maximum(self.adjustment.undo(tail, base[i] + scale[i] * self.offsets), floor)
+            bands[i] = np.maximum(self.adjustment.undo(tail, base[i] + spread), floor)
         return bands
 
     def to_tree(self) -> Tree:
@@ -106,14 +111,16 @@ def _try_blend(
 ) -> tuple[float, Adjustment, Values]:
     """The best blend's loss after an adjustment, that adjustment, and the blend's weights."""
     raw, adjusted = [s.values for s in panel], [adjustment.apply(s) for s in panel]
-    truth, wanted = origins.futures(raw, shape.horizon), origins.futures(adjusted, shape.horizon)
+    steps = np.unique(np.linspace(0, shape.horizon - 1, BLEND_STEPS).round().astype(np.int64))
+    truth, wanted = (origins.futures(each, shape.horizon)[:, steps] for each in (raw, adjusted))
     units = np.full(len(panel), np.inf)
     for i in np.unique(origins.owner):  # a little of the range is added, since an exact cycle has no change
         x = filled(raw[i])
         units[i] = shape.scale(x[None]).item() + 1e-3 * np.ptp(x) or np.inf
-    errors = [each_rule(np.zeros((1, 1)), shape.horizon, shape.seasons)[:, 0, :0].astype(np.float32)]
+    rules = len(each_rule(np.zeros((1, 1)), steps, shape.seasons))
+    errors = [np.empty((rules, 0), np.float32)]  # a very short series has no origin, and all rules then tie
     for rows, x in origins.pasts([filled(x, shape.seasons) for x in adjusted], shape):
-        error = each_rule(x, shape.horizon, shape.seasons) - wanted[rows]
+        error = each_rule(x, steps, shape.seasons) - wanted[rows]
         if adjustment.log:  # back to the series' own units, in which adjustments can be compared
             error = truth[rows] * np.expm1(np.minimum(error, 10))
         error /= units[origins.owner[rows], None]

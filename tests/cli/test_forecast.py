@@ -1,0 +1,116 @@
+import io
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gatework.cli import main
+
+MONTHS = pd.date_range("2018-01-01", periods=51, freq="MS")
+UNITS = 1200.5 + 10 * np.arange(51) + 80 * (MONTHS.month == 2)
+SALES = pd.DataFrame({"Month": MONTHS, "Units": UNITS})[:48]
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    SALES.to_csv("sales.csv", index=False)
+
+
+@pytest.fixture
+def run(capsys):
+    """The table that a command prints, and its messages."""
+
+    def run(command, status=0):
+        code = main(command.split())
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return pd.read_csv(io.StringIO(out), dtype={"series": str}) if out else None, err
+
+    return run
+
+
+def test_the_forecast_is_dated_and_judged_against_seasonal_naive(run):
+    table, messages = run("forecast sales.csv --horizon 3")
+    assert list(table) == ["series", "time", "forecast", "lo80", "hi80", "lo95", "hi95"]
+    assert table.time.tolist() == ["2022-01-01", "2022-02-01", "2022-03-01"]
+    np.testing.assert_allclose(table.forecast, UNITS[48:])
+    assert "time: 'Month'; target: 'Units'" in messages
+    assert "on 9 held-out values the error was 100% lower than that of seasonal naive" in messages
+
+
+def test_a_report_from_a_spreadsheet_gives_the_same_forecast(run, tmp_path):
+    rows = [
+        f"{units:,.1f}".translate(str.maketrans(",.", ".,")) + f";;{month:%d.%m.%Y}"
+        for month, units in SALES.to_numpy()
+    ]
+    lines = ["Umsätze", "", "Units;;Datum", *rows[::-1], "99.999,0;;Summe"]
+    (tmp_path / "report.csv").write_text("\r\n".join(lines), "utf-8-sig")
+    SALES.to_excel("sales.xlsx", index=False)
+    SALES.to_parquet("sales.parquet")
+    for name in ("sales.xlsx", "sales.parquet", "report.csv"):
+        table, messages = run(f"forecast {name}")
+        pd.testing.assert_frame_equal(table, run("forecast sales.csv")[0])
+    assert "passed over row 1: 'Umsätze'" in messages and "Summe" in messages
+
+
+def test_a_saved_forecaster_continues_new_history(run):
+    hours = pd.date_range("2021-01-01", periods=60, freq="h")
+    table = pd.DataFrame({"day": hours.date, "clock": hours.time, "id": "007", "load": np.arange(60), "other": 1})
+    table[:40].to_csv("old.csv", index=False)
+    table.rename(columns=str.upper).to_csv("new.csv", index=False)
+    run("forecast old.csv --horizon 1 --series id --target load --save model --output out.csv")
+    assert pd.read_csv("out.csv").forecast.item() == pytest.approx(40)
+    assert run("predict model new.csv")[0].iloc[0, :3].tolist() == ["007", "2021-01-03 12:00:00", pytest.approx(60)]
+
+
+def test_known_columns_come_from_rows_with_no_target(run, rng):
+    event = rng.choice(["", "fair"], 83, p=[0.7, 0.3])
+    event[-3:] = "", "fair", ""
+    units = np.where(np.arange(83) < 80, 10 + 5 * (event == "fair"), np.nan)
+    pd.DataFrame({"day": pd.date_range("2021-01-01", periods=83), "event": event, "units": units}).to_csv("k.csv")
+    assert run("forecast k.csv --known event --horizon 3")[0].forecast.tolist() == pytest.approx([10, 15, 10])
+    assert "got none for 'units' at 2021-03-25" in run("forecast k.csv --known event --horizon 4", 1)[1]
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3, 5])
+def test_very_short_files_are_forecast(run, rows):
+    pd.DataFrame({"y": [7] * rows}).to_csv("short.csv", index=False)
+    table, messages = run("forecast short.csv --horizon 2 --plot short.png")
+    assert table.time.tolist() == [rows, rows + 1] and table.forecast.tolist() == [7, 7]
+    assert ("too short" if rows < 3 else "was exact, and the model was too") in messages
+
+
+def test_names_stay_text_in_the_plot_and_the_table(run, tmp_path):
+    pd.concat([SALES.assign(shop=name) for name in (r"$\frac$", "=1+1", *"abcdefghijk")]).to_csv(
+        "shops.csv", index=False
+    )
+    table, messages = run("forecast shops.csv --series shop --horizon 1 --plot shops.svg")
+    assert table.series[1] == "'=1+1" and "the first 12 of 13 series" in messages
+    assert r"$\frac$: Units" in (tmp_path / "shops.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("twice.csv", "duplicate timestamps: 2018-01-01, 2018-02-01, 2018-03-01 and 45 more.*--series"),
+        ("sales.csv --output sales.csv", "would overwrite an input"),
+        ("sales.csv --output x --save x", "different files"),
+        ("sales.csv --plot picture.txt", "expected --plot to end in"),
+        ("sales.csv --target price", "expected one of the columns 'Month', 'Units' in --target"),
+        ("sales.csv --cell transformer", "expected cell .* got 'transformer'"),
+        ("sales.csv --max-seconds -4", "above 0, got -4"),
+    ],
+)
+def test_mistakes_are_named(run, arguments, message):
+    pd.concat([SALES, SALES]).to_csv("twice.csv", index=False)
+    table, messages = run(f"forecast {arguments}", 1)
+    assert table is None and re.search(message, messages.splitlines()[-1])
+
+
+def test_the_demo_beats_seasonal_naive_on_the_weeks_that_it_hid(run, tmp_path):
+    table, messages = run("demo --plot demo.png")
+    assert table.iloc[-1, :2].tolist() == ["2001-12-29", 371.5]
+    assert abs(table.forecast - table.actual).mean() < abs(table.seasonal_naive - table.actual).mean() / 2
+    assert "Keeling" in messages and (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
