@@ -10,7 +10,11 @@ import typer
 from gatework.cli.demo import demo
 from gatework.cli.export import export
 from gatework.cli.forecast import forecast
+from gatework.cli.generate import generate
+from gatework.cli.inspect import inspect
 from gatework.cli.output import note
+from gatework.cli.predict import predict
+from gatework.cli.train import train
 
 app = typer.Typer(
     help="Train recurrent neural networks on your files, and use them.",
@@ -18,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # plain help needs no time to load
     pretty_exceptions_enable=False,
 )
-for command in (demo, forecast, export):
+for command in (demo, forecast, train, predict, generate, inspect, export):
     app.command()(command)
 
 

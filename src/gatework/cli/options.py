@@ -13,8 +13,12 @@ Decimal = Annotated[str | None, Option(help="The decimal mark, . or , if the fil
 Sheet = Annotated[str | None, Option(help="The Excel sheet to read, if not the largest.", metavar="NAME")]
 DayFirst = Annotated[bool | None, Option(help="Whether 03/07 is 3 July, if the file leaves doubt.")]
 
+Inputs = Annotated[list[str] | None, Option("--input", help="A column to read; repeat it for more.", metavar="COL")]
+Series = Annotated[str | None, Option(help="The column that says which series a row belongs to.", metavar="COL")]
+Time = Annotated[str | None, Option(help="The column that puts the rows in order.", metavar="COL")]
+
 Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0, max=2**32 - 1, metavar="N")]
-CellName = Annotated[str | None, Option("--cell", help="gru, lstm, elman or jordan.", metavar="NAME")]
+CellName = Annotated[str | None, Option("--cell", help="A built-in cell, such as gru or lstm.", metavar="NAME")]
 MaxSeconds = Annotated[float | None, Option(help="A time budget for training.", metavar="S")]
 Output = Annotated[Path | None, Option(help="Write the result to this CSV file.", metavar="FILE")]
 

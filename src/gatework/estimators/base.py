@@ -12,12 +12,19 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gatework import storage
-from gatework.cells import GRU, LSTM, Elman, Jordan
+from gatework import cells, storage
+from gatework.backends.native import get_threads
 from gatework.files import PathLike
 from gatework.language.cell import Cell
 
-CELLS = {cell.__name__.lower(): cell for cell in (Elman, GRU, Jordan, LSTM)}
+CELLS = {name.lower(): cell for name, cell in vars(cells).items() if isinstance(cell, Cell)}
+OPERATIONS_PER_SECOND = 1e11  # that one core is assumed to manage, when a model is sized for a time budget
+
+
+def generator_from(state: Any) -> np.random.Generator:
+    """A generator for a `random_state`: None, a seed, or either of NumPy's kinds of generator."""
+    is_generator = isinstance(state, np.random.Generator)
+    return np.random.default_rng(state if is_generator else check_random_state(state).randint(2**31))
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,15 @@ class Fitting:
     def seconds(self, share: float = 1.0) -> float | None:
         """A share of the time that is left, as `Trainer.fit` takes it: None without a budget, and never zero."""
         return None if self.deadline == inf else max(1e-3, share * (self.deadline - perf_counter()))
+
+    def work(self, share: float = 1.0) -> float:
+        """Roughly how many operations fit into a share of the time that is left; infinite without a budget."""
+        return (self.seconds(share) or inf) * get_threads() * OPERATIONS_PER_SECOND
+
+    @property
+    def out_of_time(self) -> bool:
+        """Whether the budget is spent."""
+        return perf_counter() >= self.deadline
 
 
 class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
@@ -60,7 +76,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         self.max_seconds = max_seconds
         self.progress = progress
 
-    def _begin_fit(self, default_cell: Cell = GRU) -> Fitting:
+    def _begin_fit(self, default_cell: Cell = cells.GRU) -> Fitting:
         """Check the options, and start the clock."""
         budget = inf if self.max_seconds is None else self.max_seconds
         if not isinstance(budget, Real) or not budget > 0:
@@ -70,9 +86,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             raise ValueError(f"expected cell to be made by @cell, or one of {', '.join(CELLS)}, got {self.cell!r}")
         if cell.size is not None:
             raise ValueError(f"expected a cell without a size, which the estimator chooses, got {cell!r}")
-        state = self.random_state
-        seed = state if isinstance(state, np.random.Generator) else check_random_state(state).randint(2**31)
-        return Fitting(cell, np.random.default_rng(seed), perf_counter() + budget, self.progress)
+        return Fitting(cell, generator_from(self.random_state), perf_counter() + budget, self.progress)
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file that `gatework.load` reads, with all that prediction needs."""
@@ -87,13 +101,15 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             options["cell"] = next((name for name, cell in CELLS.items() if cell is self.cell), repr(self.cell))
         if not isinstance(self.random_state, Real):
             options["random_state"] = None
-        return {"options": options, "fitted": self._fitted_tree()}
+        return {"options": options, "columns": getattr(self, "columns_", None), "fitted": self._fitted_tree()}
 
     @classmethod
     def from_tree(cls, tree: storage.Tree) -> Self:
         """The reverse of `to_tree`."""
         estimator = cls(**tree["options"])
         estimator._restore(tree["fitted"])
+        if tree["columns"] is not None:  # which columns of a table `gatework train` read, for `gatework predict`
+            estimator.columns_ = tree["columns"]
         return estimator
 
     @abstractmethod

@@ -1,0 +1,164 @@
+"""One label for each sequence."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
+
+from gatework.estimators.committee import Targets
+from gatework.estimators.labels import labels_from_tree, labels_to_tree, list_labels
+from gatework.estimators.series import SeriesEstimator
+from gatework.estimators.series_model import SeriesModel
+from gatework.estimators.string_model import StringModel
+from gatework.language.cell import Cell
+from gatework.network.data import Array
+from gatework.storage import Tree
+
+# What the weights of the scores are believed to be before any evidence: a mean, a deviation and a lower bound.
+BELIEFS = np.array(
+    [
+        [0.0, 1.0, -np.inf],  # the logarithms of the classes' shares
+        [2.0, 1.0, 0.05],  # the reservoir, or the bag of features
+        [0.3, 0.3, 0.0],  # the committee
+        [0.0, 0.5, 0.0],  # the outline, which only series have
+    ]
+)
+
+
+class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc]
+    """Classifies numeric series or strings.
+
+    >>> model = SequenceClassifier(random_state=0).fit(series, labels)
+    >>> model.predict_proba(new_series)
+
+    X is (n, time, channels), (n, time), a list of (time, channels) of any lengths, or a list of strings. NaN marks
+    a missing value. Besides the options of every estimator:
+
+    channels_first: True if each series is (channels, time). By default, input that looks so is refused.
+    class_weight: "balanced", or a weight for each label, to favour rare classes. It multiplies the probabilities.
+    """
+
+    model_: SeriesModel | StringModel
+
+    def __init__(
+        self,
+        *,
+        cell: Cell | str | None = None,
+        random_state: Any = None,
+        max_seconds: float | None = None,
+        progress: bool = False,
+        channels_first: bool | None = None,
+        class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
+    ) -> None:
+        super().__init__(cell=cell, random_state=random_state, max_seconds=max_seconds, progress=progress)
+        self.channels_first = channels_first
+        self.class_weight = class_weight
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from sequences and their labels, which are strings, whole numbers or booleans."""
+        fitting = self._begin_fit()
+        strings = _read_strings(X)
+        inputs: list[Any] = self._read_series(X) if strings is None else strings
+        labels = _read_labels(y, len(inputs))
+        classes, numbers = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"expected two or more classes, got one class: {list_labels(classes)}")
+        class_weights = compute_class_weight(self.class_weight, classes=classes, y=labels)
+        kind = SeriesModel if strings is None else StringModel
+        self.model_, held_out = kind.fit(inputs, Targets(numbers, len(classes)), fitting)
+        self.classes_, (self.trust_, bias) = classes, _calibrate(held_out, numbers)
+        self.bias_ = bias + np.log(np.maximum(class_weights, 1e-300))
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each of `classes_`, calibrated on examples that were held out in turn."""
+        check_is_fitted(self, "model_")
+        strings = _read_strings(X)
+        if isinstance(self.model_, StringModel):
+            if strings is None:
+                raise ValueError("expected one or more strings, as in training")
+            scores = self.model_.scores(strings)
+        elif strings is None:
+            scores = self.model_.scores(self._read_series(X, self.model_.channels))
+        else:
+            raise ValueError("expected numeric series, as in training, got strings")
+        return np.asarray(softmax(np.tensordot(self.trust_, scores, 1) + self.bias_, axis=1))
+
+    def predict(self, X: Any) -> Array:
+        """The likeliest label for each sequence."""
+        likeliest = self.predict_proba(X).argmax(1)
+        return np.asarray(self.classes_[likeliest])
+
+    def describe(self) -> str:
+        """The classes, and the model that tells them apart."""
+        return f"{len(self.classes_)} classes: {list_labels(self.classes_)}\n{self.model_.describe()}"
+
+    def to_tree(self) -> Tree:
+        """The fitted estimator as JSON data and arrays."""
+        tree = super().to_tree()
+        if isinstance(self.class_weight, Mapping):  # JSON would turn numeric keys into strings
+            tree["options"]["class_weight"] = list(self.class_weight.items())
+        return tree
+
+    def _fitted_tree(self) -> Tree:
+        model = {"strings" if isinstance(self.model_, StringModel) else "series": self.model_.to_tree()}
+        return {**model, "classes": labels_to_tree(self.classes_), "trust": self.trust_, "bias": self.bias_}
+
+    def _restore(self, tree: Tree) -> None:
+        is_strings = "strings" in tree
+        self.model_ = StringModel.from_tree(tree["strings"]) if is_strings else SeriesModel.from_tree(tree["series"])
+        self.classes_, self.trust_, self.bias_ = labels_from_tree(tree["classes"]), tree["trust"], tree["bias"]
+        if isinstance(self.class_weight, list):
+            self.class_weight = dict(self.class_weight)
+
+
+def _read_strings(X: Any) -> list[str] | None:
+    """X as a list of strings, or None if it is meant as numbers. A table of one column counts as that column."""
+    if isinstance(X, str):
+        raise ValueError("expected a list of strings, got a single string: put it in a list")
+    shape = (len(X),) if isinstance(X, list | tuple) else getattr(X, "shape", ())
+    if not shape or shape[1:] not in ((), (1,)):
+        return None
+    items = list(X if len(shape) == 1 else np.asarray(X).ravel())
+    if not any(isinstance(item, str) for item in items):
+        return None
+    for index, item in enumerate(items):
+        if not isinstance(item, str):
+            raise ValueError(f"expected every item to be a string, got {type(item).__name__} at position {index}")
+    return items
+
+
+def _read_labels(y: Any, count: int) -> Array:
+    labels: Array = column_or_1d(y, warn=True)
+    if len(labels) != count:
+        raise ValueError(f"expected a label for each of {count} sequences, got {len(labels)}")
+    if labels.dtype == object and len(kinds := {type(label).__name__ for label in labels}) > 1:
+        raise ValueError(f"expected labels of one type with none missing, got {' and '.join(sorted(kinds))}")
+    check_classification_targets(labels)
+    return labels
+
+
+def _calibrate(held_out: Array, classes: Array) -> tuple[Array, Array]:
+    """The weights of the opinions, and a bias for each class, that best explain the held-out labels."""
+    counts = np.bincount(classes)
+    log_shares = np.log(counts / counts.sum())
+    judged = ~np.isnan(held_out).any((0, 2))
+    scores = np.stack([np.tile(log_shares, (judged.sum(), 1)), *held_out[:, judged]])
+    usual, deviation, least = BELIEFS[: len(scores)].T
+    # As in Platt's scaling, a little doubt in the labels keeps a faultless record from implying certainty.
+    doubt = 1 / (len(classes) + 2)
+    wanted = (1 - doubt) * (classes[judged, None] == np.arange(len(counts))) + doubt * np.exp(log_shares)
+
+    def cost(trust: Array) -> tuple[float, Array]:
+        log_p, surprise = log_softmax(np.tensordot(trust, scores, 1), axis=1), (trust - usual) / deviation
+        gradient = np.tensordot(scores, np.exp(log_p) - wanted, 2) + surprise / deviation
+        return -np.sum(wanted * log_p) + surprise @ surprise / 2, gradient
+
+    trust = minimize(cost, usual, jac=True, bounds=Bounds(least)).x
+    return trust[1:], trust[0] * log_shares

@@ -1,0 +1,62 @@
+"""How the estimators drive the trainer: one schedule, and batches that are altered afresh each time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from gatework.estimators.base import Fitting
+from gatework.losses import Loss
+from gatework.network import Network
+from gatework.network.data import Array
+from gatework.training.optimizers import AdamW
+from gatework.training.trainer import Trainer
+
+BATCH_SIZE = 32
+
+
+def ramp(done: float) -> float:
+    """The learning rate's factor: a short rise, then a straight fall to zero."""
+    return min(0.05 + done / 0.02, 1 - done)
+
+
+def make_trainer(net: Network, loss: Loss, fitting: Fitting, lr: float, weight_decay: float) -> Trainer:
+    """A trainer with AdamW, whose short memory of squared gradients suits short runs."""
+    return Trainer(net, loss, AdamW(lr, (0.9, 0.99), weight_decay=weight_decay), fitting.seed())
+
+
+def work_per_step(net: Network) -> int:
+    """Roughly the operations that training takes for one step: six for each weight outside an embedding."""
+    return 6 * sum(prod(shape) for name, shape in net.params.layout.shapes.items() if not name.endswith("E.x"))
+
+
+def round_width(width: float, least: int, most: int) -> int:
+    """A width between two bounds that fills whole vector registers."""
+    return int(np.clip(16 * round(width / 16), least, most))
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """A set number of batches, from shuffled passes over some rows. `make` turns rows into (x, y)."""
+
+    rows: Array
+    make: Callable[[Array], tuple[Any, Any]]
+    count: int
+    rng: np.random.Generator
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        waiting = self.rows[:0]
+        for _ in range(self.count):
+            if len(waiting) < BATCH_SIZE:
+                waiting = np.concatenate([waiting, self.rng.permutation(self.rows)])
+            yield self.make(waiting[:BATCH_SIZE])
+            waiting = waiting[BATCH_SIZE:]
+
+    def teach(self, trainer: Trainer, fitting: Fitting, share: float = 1.0) -> None:
+        """Train on them all, or for a share of the time that is left if that ends sooner."""
+        trainer.fit(self, epochs=1, schedule=ramp, max_seconds=fitting.seconds(share), progress=fitting.progress)

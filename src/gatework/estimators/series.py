@@ -1,0 +1,124 @@
+"""Numeric sequences as users give them, and as the estimators work on them: a list of (time, channels)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import validate_data
+
+from gatework.estimators.base import Estimator
+from gatework.network.data import Array
+
+
+class SeriesEstimator(Estimator):
+    """An estimator that reads numeric sequences. NaN marks a missing value."""
+
+    channels_first: bool | None
+
+    def _read_series(self, X: Any, channels: int | None = None) -> list[Array]:
+        """Check X. `channels` is None in `fit`, and afterwards what `fit` saw."""
+        if channels is None:
+            self._forget()
+        if _is_collection(X) and not (channels is None and _is_nested_table(X)):
+            series = [self._one_series(each, index) for index, each in enumerate(X)]
+        else:  # a table with a row for each series, whose columns must stay the same
+            series = list(self._read_table(X, reset=channels is None)[..., None])
+        if not series:
+            raise ValueError("expected at least one sequence, got none")
+        if channels is None and self.channels_first is None and _looks_swapped(series):
+            raise ValueError(
+                f"expected each series as (time, channels), got {series[0].shape}, which looks swapped: "
+                "pass channels_first=True if it is, or channels_first=False if it is not"
+            )
+        channels = channels or series[0].shape[1]
+        for index, each in enumerate(series):
+            if each.shape[1] != channels:
+                raise ValueError(f"expected {channels} channel(s), got {each.shape[1]} in sequence {index}")
+        return series
+
+    def _read_table(self, X: Any, reset: bool) -> Array:
+        try:
+            table: Array = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
+        except ValueError as error:
+            if "features as input" in str(error):
+                raise ValueError(f"{error} Series of another length go in a list.") from None
+            raise
+        return table
+
+    def _one_series(self, given: Any, index: int) -> Array:
+        if np.ma.isMaskedArray(given):
+            given = np.ma.filled(given.astype(float), np.nan)
+        if np.ndim(given) not in (1, 2) or not np.size(given):
+            shape = np.shape(given)
+            raise ValueError(f"expected sequence {index} of shape (time, channels) with some steps, got {shape}")
+        is_plain = isinstance(given, np.ndarray) and given.dtype.kind in "fiub"  # the general check is slow
+        array: Array = (
+            given.astype(np.float64, copy=False)
+            if is_plain
+            else check_array(given, dtype=np.float64, ensure_2d=False, ensure_all_finite=False)
+        )
+        if np.isinf(array).any():
+            raise ValueError(f"expected finite numbers, or NaN if missing, got infinity in sequence {index}")
+        return array[:, None] if array.ndim == 1 else array.T if self.channels_first else array
+
+    def _forget(self) -> None:
+        """Drop what an earlier fit left, since another kind of data sets other attributes."""
+        for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+            delattr(self, name)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        tags.non_deterministic = self.max_seconds is not None
+        return tags
+
+
+def _is_collection(X: Any) -> bool:
+    """Whether X holds one object for each series, rather than being a table of numbers."""
+    if isinstance(X, list | tuple):
+        return not X or np.ndim(X[0]) > 0
+    dimensions = getattr(X, "ndim", None)
+    return dimensions == 3 or np.ma.isMaskedArray(X) or (dimensions == 1 and X.dtype == object)
+
+
+def _is_nested_table(X: Any) -> bool:
+    """Whether X is a table of numbers as `tolist` gives it."""
+    is_nested = isinstance(X, list) and all(isinstance(row, list) and row and np.isscalar(row[0]) for row in X)
+    return is_nested and len({len(row) for row in X}) == 1
+
+
+def _looks_swapped(series: Sequence[Array]) -> bool:
+    steps, channels = (set(sizes) for sizes in zip(*(each.shape for each in series), strict=True))
+    return len(steps) == 1 and (len(channels) > 1 or max(channels) >= max(16, 4 * max(steps)))
+
+
+def mean_and_scale(series: Sequence[Array]) -> tuple[Array, Array]:
+    """Of each channel's observed values. A channel that never changes gets a scale of one."""
+    joined = np.concatenate(series)
+    observed = ~np.isnan(joined)
+    count = np.maximum(observed.sum(0), 1)
+    mean = joined.sum(0, where=observed) / count
+    scale = np.sqrt(np.square(joined - mean).sum(0, where=observed) / count)
+    return mean, np.where(scale > 1e-12 * np.abs(mean), scale, 1)
+
+
+def without_padding(series: Array) -> Array:
+    """A series without the steps at its end that are wholly missing. It keeps at least one."""
+    return series[: 1 + np.flatnonzero(~np.isnan(series).all(1)).max(initial=0)]
+
+
+def interpolated(series: Array) -> Array:
+    """Gaps filled by straight lines, and a channel with no value at all by zeros."""
+    filled, steps = series.copy(), np.arange(len(series))
+    for channel in np.flatnonzero(np.isnan(series).any(0)):
+        seen = ~np.isnan(series[:, channel])
+        filled[:, channel] = np.interp(steps, steps[seen], series[seen, channel]) if seen.any() else 0
+    return filled
+
+
+def held(series: Array, start: Array) -> Array:
+    """Gaps filled by the value before them, or by `start`, so that no step depends on a later one."""
+    rows = np.vstack([start, series])
+    latest = np.maximum.accumulate(np.where(np.isnan(rows), 0, np.arange(len(rows))[:, None]))
+    return np.take_along_axis(rows, latest, 0)[1:]

@@ -1,0 +1,130 @@
+"""Three opinions on a whole numeric series.
+
+A frozen reservoir needs few examples, a committee of trained networks gains from many, and a linear model of the
+series' outline knows where in time things happen.
+"""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from gatework.estimators.base import Fitting
+from gatework.estimators.committee import AT_ONCE, Course, Targets, committee_scores, summary_layers, train_committee
+from gatework.estimators.frames import Frames, Scaling
+from gatework.estimators.lessons import BATCH_SIZE, round_width
+from gatework.estimators.readout import Readout
+from gatework.estimators.reservoir import make_reservoir, pooled_features
+from gatework.language.model import check_size
+from gatework.layers import Dense
+from gatework.network import Network, Sequential
+from gatework.network.data import Array
+from gatework.storage import Tree
+
+OSCILLATORS = 4096  # for a small collection
+RESERVOIR_ROWS = 8000  # examples that the read-out is fitted to, at most
+FRAMES = 32  # that the committee reads from a series of the usual length
+UPDATES = 200, 4000  # for each member: at least, and at most
+
+
+@dataclass(frozen=True)
+class SeriesModel:
+    """Gives scores of shape (3, sequences, outputs): from the reservoir, the committee and the outline."""
+
+    scaling: Scaling
+    reservoir: Network
+    from_reservoir: Readout
+    stride: int
+    committee: list[Network]
+    from_outline: Readout
+
+    @classmethod
+    def fit(cls, raw: Sequence[Array], targets: Targets, fitting: Fitting) -> tuple[Self, Array]:
+        """The model, and each example's scores from parts of it that had not seen the example, or else NaN."""
+        if len(raw) < 2:
+            raise ValueError("expected two or more sequences to learn from, got 1 sample")
+        scaling = Scaling.fit(raw)
+        series, held_out = scaling(raw), np.full((3, len(raw), targets.width), np.nan)
+        rows, size = _reservoir_plan(series, targets, fitting)
+        chosen, wanted = [series[row] for row in rows], targets.matrix[rows]
+        reservoir = make_reservoir(series, size, fitting.rng)
+        from_reservoir, held_out[0, rows] = Readout.fit(pooled_features(reservoir, chosen), wanted)
+        from_outline, held_out[2, rows] = Readout.fit(_outlines(chosen), wanted)
+        stride = max(1, int(np.median([len(each) for each in series])) // FRAMES)
+        committee, held_out[1] = _fit_committee(Frames(series, stride, scaling.change_scale), targets, fitting)
+        return cls(scaling, reservoir, from_reservoir, stride, committee, from_outline), held_out
+
+    @property
+    def channels(self) -> int:
+        """How many each series must have."""
+        return len(self.scaling.mean)
+
+    def scores(self, raw: Sequence[Array]) -> Array:
+        """All three opinions on some series."""
+        blocks = (self.scaling(raw[start : start + AT_ONCE]) for start in range(0, len(raw), AT_ONCE))
+        return np.concatenate([self._scores(series) for series in blocks], axis=1)
+
+    def _scores(self, series: list[Array]) -> Array:
+        frames = Frames(series, self.stride, self.scaling.change_scale)
+        trained = committee_scores(self.committee, frames, np.arange(len(series)))
+        resonant = self.from_reservoir(pooled_features(self.reservoir, series))
+        return np.stack([resonant, trained, self.from_outline(_outlines(series))])
+
+    def describe(self) -> str:
+        """The input and the parts."""
+        return (
+            f"reads series of {self.channels} channel(s), with {len(self.from_reservoir.weights) // 3} oscillators "
+            f"and {len(self.committee)} network(s) like this one, which takes a frame every {self.stride} step(s):\n"
+            f"{self.committee[0]!r}"
+        )
+
+    def to_tree(self) -> Tree:
+        """As JSON data and arrays."""
+        arrays = {name: asdict(getattr(self, name)) for name in ("scaling", "from_reservoir", "from_outline")}
+        networks = {"reservoir": self.reservoir.to_tree(), "committee": [net.to_tree() for net in self.committee]}
+        return {**arrays, **networks, "stride": self.stride}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        """The reverse of `to_tree`."""
+        return cls(
+            Scaling(**tree["scaling"]),
+            Network.from_tree(tree["reservoir"]),
+            Readout(**tree["from_reservoir"]),
+            check_size("the stride", tree["stride"]),
+            [Network.from_tree(each) for each in tree["committee"]],
+            Readout(**tree["from_outline"]),
+        )
+
+
+def _outlines(series: Sequence[Array]) -> Array:
+    """Each series' values at evenly spread steps and at its last ones, which pooling would blur."""
+    channels = series[0].shape[1] // 2
+    count = int(np.clip(512 // channels, 1, FRAMES))
+    spread, last = (np.arange(count) + 0.5) / count, np.arange(-count, 0)
+    steps = (np.append(spread * len(each), np.maximum(len(each) + last, 0)).astype(np.int64) for each in series)
+    return np.array([each[own, :channels].ravel() for each, own in zip(series, steps, strict=True)])
+
+
+def _reservoir_plan(series: list[Array], targets: Targets, fitting: Fitting) -> tuple[Array, int]:
+    """The rows to use and the number of oscillators, so that neither running nor solving takes long."""
+    work = min(2e12, fitting.work(0.3))
+    rows = np.concatenate(targets.folds(10, fitting.rng))[: max(100, min(RESERVOIR_ROWS, int(work / 2e7)))]
+    running = work / (sum(series[row].size + 100 * len(series[row]) for row in rows) * 6)
+    solving = np.inf if 200 * len(rows) ** 3 < work else (work / 50 / len(rows)) ** 0.5 / 3
+    return np.sort(rows), round_width(min(running, solving), 64, OSCILLATORS)
+
+
+def _fit_committee(frames: Frames, targets: Targets, fitting: Fitting) -> tuple[list[Network], Array]:
+    count = len(targets.values)
+    size = 48 if count < 1000 else 96
+    layers = [Dense(size, "relu"), *summary_layers(fitting.cell(size), targets.width, 0.2 * targets.are_classes)]
+    folds = targets.folds(3, fitting.rng) if count < 3000 else targets.folds(10, fitting.rng)[:1]
+    course = Course(folds, int(np.clip(40 * count / BATCH_SIZE, *UPDATES)), lr=8e-3, weight_decay=0.05)
+    # A value often depends on the very length and timing that stretching would change; a class seldom does.
+    altered = partial(frames, rng=fitting.rng) if targets.are_classes else frames
+    return train_committee(
+        lambda: Sequential(frames.width, layers, fitting.seed()), frames, altered, targets, course, fitting
+    )

@@ -1,0 +1,120 @@
+"""One network from an input signal to an output signal, with the scaling of both inside it."""
+
+from collections.abc import Sequence
+from math import ceil, inf
+
+import numpy as np
+
+from gatework.cells import GRU
+from gatework.estimators.base import Fitting
+from gatework.estimators.lessons import make_trainer, ramp, round_width, work_per_step
+from gatework.estimators.series import held, mean_and_scale
+from gatework.graph import Shape
+from gatework.layers import Dense, Normalize
+from gatework.network import Network, Sequential
+from gatework.network.data import Array
+
+ROWS = 8  # in a batch
+WINDOW = 256  # steps that the gradient goes back
+WARM_UP = 200  # steps, at least
+ROUNDS = 400, 1200, 3600, 10_000, 30_000, 90_000  # updates
+WORTHWHILE = 0.95  # a round must cut the validation loss to this share, or no longer one follows
+MAX_WORK = 6e12  # operations in one round
+HELD_OUT = 0.15
+
+Recording = tuple[Array, Array]  # inputs and targets
+
+
+def fit_signal(inputs: Sequence[Array], outputs: Sequence[Array], fitting: Fitting) -> Network:
+    """A network that takes and gives raw units."""
+    (x_mean, x_scale), (y_mean, y_scale) = mean_and_scale(inputs), mean_and_scale(outputs)
+    recordings = [
+        (((held(x, x_mean) - x_mean) / x_scale).astype(np.float32), ((y - y_mean) / y_scale).astype(np.float32))
+        for x, y in zip(inputs, outputs, strict=True)
+    ]
+    width = round_width(1.8 * sum(map(len, inputs)) ** 0.27 + len(x_mean) + len(y_mean), 16, 256)
+    cell = GRU(init={"b.z": _spread_time_scales}) if fitting.cell is GRU else fitting.cell
+    layers = [cell(width), Dense(len(y_mean))]
+    core = Sequential(len(x_mean), layers, fitting.seed())
+    # With weak inputs, the cell starts out nearly linear, and bends only where the data asks for it.
+    core.params.update({name: 0.2 * core.params[name] for name in _input_matrices(core)})
+    _train_in_rounds(core, *_hold_out(recordings, fitting.rng), fitting)
+
+    whole = Sequential(len(x_mean), [Normalize(x_mean, x_scale), *layers, Normalize(-y_mean / y_scale, 1 / y_scale)])
+    whole.params.update({f"{int(name[0]) + 1}{name[1:]}": value for name, value in core.params.items()})
+    return whole
+
+
+def fill_gaps(network: Network, inputs: Sequence[Array]) -> list[Array]:
+    """Inputs as training saw them: a missing value repeats the one before it."""
+    return [held(each, network.params["0.mean.x"]) for each in inputs]
+
+
+def _spread_time_scales(rng: np.random.Generator, shape: Shape) -> Array:
+    """Update gates that remember for one step to a hundred, since slow dynamics are slow to be found."""
+    return np.linspace(1, -np.log(100), shape[0])
+
+
+def _input_matrices(net: Network) -> list[str]:
+    products = net.model.graph.find("product")
+    pairs = (pair for node in products for pair in zip(node.args[::2], node.args[1::2], strict=True))
+    return [str(matrix.attr) for matrix, vector in pairs if vector is net.model.graph.inputs["x"]]
+
+
+def _hold_out(recordings: list[Recording], rng: np.random.Generator) -> tuple[list[Recording], list[Recording]]:
+    """Validate on whole recordings if there are enough, and otherwise on the end of each."""
+    if len(recordings) > ROWS:
+        shuffled = [recordings[index] for index in rng.permutation(len(recordings))]
+        count = ceil(HELD_OUT * len(recordings))
+        return shuffled[count:], shuffled[:count]
+    training, validation = [], []
+    for x, y in recordings:
+        known = np.append(np.flatnonzero(~np.isnan(y).all(1)), len(y))
+        cut = known[ceil((1 - HELD_OUT) * (len(known) - 1))]
+        training.append((x[:cut], y[:cut]))
+        validation.append((x, _unscored(y, cut)))
+    return _pieces(training), validation
+
+
+def _pieces(recordings: list[Recording]) -> list[Recording]:
+    """Overlapping pieces of a few long recordings, so that a batch can be filled.
+
+    A piece begins with a state that is not the system's, so its first steps only warm the network up.
+    """
+    length = WINDOW * max(2, sum(len(x) for x, _ in recordings) // (2 * ROWS * WINDOW))
+    pieces = []
+    for x, y in recordings:
+        last, warm_up = max(0, len(x) - length), min(max(WARM_UP, length // 8), len(x) // 4)
+        count = max(1 + ceil(4 * last / length), ROWS // len(recordings))
+        for start in np.unique(np.linspace(0, last, count, dtype=int)):
+            skipped = warm_up if start or len(recordings) == 1 else 0  # it takes several to learn how they begin
+            pieces.append((x[start : start + length], _unscored(y[start : start + length], skipped)))
+    return pieces
+
+
+def _unscored(targets: Array, steps: int) -> Array:
+    return np.where(np.arange(len(targets))[:, None] < steps, np.nan, targets)
+
+
+def _train_in_rounds(net: Network, training: list[Recording], validation: list[Recording], fitting: Fitting) -> None:
+    """Ever longer rounds, while they pay: a noisy signal is soon done, and a clean one keeps gaining."""
+    x, y = zip(*training, strict=True)
+    steps, windows = sum(map(len, x)), ceil(max(map(len, x)) / WINDOW)
+    rows = ROWS * max(1, WINDOW // 2 // max(map(len, x)))  # more of them if they are short
+    rows = min(rows, max(ROWS, len(x) // 4))
+    updates_per_epoch = ceil(len(x) / rows) * windows
+    most_epochs = min(MAX_WORK / (steps * work_per_step(net)), 2 * steps / updates_per_epoch)
+    trainer = make_trainer(net, "mse", fitting, lr=6e-3, weight_decay=min(0.1, 400 / steps))
+    best_loss, best = inf, dict(net.params)
+    for updates in ROUNDS:
+        epochs = max(1, updates // updates_per_epoch)
+        if updates > ROUNDS[0] and (epochs > most_epochs or fitting.out_of_time):
+            break
+        seconds = fitting.seconds()
+        trainer.fit(x, y, epochs, rows, truncate=WINDOW, schedule=ramp, max_seconds=seconds, progress=fitting.progress)
+        loss, before = trainer.evaluate(*zip(*validation, strict=True)), best_loss
+        if not loss >= before:  # also if there was nothing to validate on
+            best_loss, best = loss, dict(net.params)
+        if not loss < WORTHWHILE * before:
+            break
+    net.params.update(best)

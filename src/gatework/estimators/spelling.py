@@ -1,0 +1,88 @@
+"""Text as tokens, and each token as the ids of its features, so that an unseen word still means something."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from itertools import chain, groupby
+from typing import Self
+
+import numpy as np
+
+from gatework.network.data import Array
+
+UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
+MAX_FEATURES = 200_000
+
+
+def split_words(text: str) -> list[str]:
+    """Words and marks. In a script that is written without spaces, each character counts as a word."""
+    return "".join(map(_spaced, text)).split()
+
+
+@cache
+def _spaced(character: str) -> str:
+    alone = unicodedata.category(character)[0] in "PS" or unicodedata.name(character, "").startswith(UNSPACED_SCRIPTS)
+    return f" {character} " if alone else character
+
+
+@lru_cache(2**16)
+def _own_features(token: str) -> tuple[str, ...]:
+    token = unicodedata.normalize("NFC", token)
+    word = token.lower()
+    kinds = (c if (kind := unicodedata.category(c))[0] in "PS" else kind for c in token)
+    shape = "".join(kind for kind, _ in groupby(kinds))
+    return word, token, shape, word[:1], word[:3], word[:5], word[-1:], word[-2:], word[-3:], word[-4:]
+
+
+def word_features(tokens: Sequence[str]) -> list[tuple[str, ...]]:
+    """Each word with and without case, its shape, its beginnings and endings, and the pair that it ends."""
+    own = [_own_features(token) for token in tokens]
+    return [(*this, f"{before[0]} {this[0]}") for before, this in zip([("",), *own], own, strict=False)]
+
+
+def character_features(text: str) -> list[tuple[str, ...]]:
+    """Each character, and the runs of up to four that end in it, with the text's start and end marked."""
+    lower = ["\x02", "\x02", "\x02", *map(str.lower, text), "\x03"]
+    return [(c, *("".join(lower[i + 4 - n : i + 4]) for n in (1, 2, 3, 4))) for i, c in enumerate(text + "\x03")]
+
+
+class Vocabulary:
+    """Numbers the features of each field. Id i, for each field i, stands for a feature that is unknown there."""
+
+    def __init__(self, fields: Sequence[Sequence[str]]) -> None:
+        self.fields, self.size = fields, len(fields)
+        self._ids: list[dict[str, int]] = []
+        for features in fields:
+            self._ids.append({feature: self.size + index for index, feature in enumerate(features)})
+            self.size += len(features)
+
+    @classmethod
+    def fit(cls, sequences: Iterable[list[tuple[str, ...]]]) -> Self:
+        """Keep the commonest features. One that came only once is kept only if it is a whole token."""
+        counts = [Counter(column) for column in zip(*chain.from_iterable(sequences), strict=True)]
+        common = (count.most_common(MAX_FEATURES // len(counts) * 2) for count in counts)
+        return cls([[feature for feature, n in pairs if n > 1 or not field] for field, pairs in enumerate(common)])
+
+    def encode(self, features: list[tuple[str, ...]]) -> Array:
+        """Ids of shape (tokens, fields)."""
+        ids = np.empty((len(features), len(self.fields)), np.int32)
+        for field, column in enumerate(zip(*features, strict=True)):
+            ids[:, field] = [self._ids[field].get(feature, field) for feature in column]
+        return ids
+
+
+class Forgetting:
+    """Hides features at random in training, rare ones most often, so that a network learns to do without."""
+
+    def __init__(self, sequences: Sequence[Array], rng: np.random.Generator) -> None:
+        self._sequences, self._rng = sequences, rng
+        self._chance = 0.1 + 0.9 / (1 + np.bincount(np.concatenate(sequences).ravel()))
+
+    def __call__(self, rows: Array) -> list[Array]:
+        chosen = [self._sequences[row] for row in rows]
+        ids = np.concatenate(chosen)
+        hidden = self._rng.random((len(ids), 1)) < self._chance[ids]  # one draw a token, so rare features go together
+        ids = np.where(hidden & (self._rng.random(ids.shape) < 0.8), np.arange(ids.shape[1], dtype=np.int32), ids)
+        ends = np.cumsum([len(each) for each in chosen]).tolist()
+        return [ids[start:end] for start, end in zip([0, *ends], ends, strict=False)]

@@ -1,0 +1,113 @@
+"""One tag for each token."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gatework.estimators.base import Estimator
+from gatework.estimators.labels import labels_from_tree, labels_to_tree, list_labels
+from gatework.estimators.lessons import BATCH_SIZE, Lessons, make_trainer, round_width, work_per_step
+from gatework.estimators.spelling import Forgetting, Vocabulary, word_features
+from gatework.language.initializers import normal
+from gatework.layers import Bidirectional, Dense, Dropout, Embedding
+from gatework.losses import CROSS_ENTROPY
+from gatework.network import Network, Sequential
+from gatework.storage import Tree
+
+EPOCHS = 40
+MIN_UPDATES = 200
+WORK = 1e13  # operations, at most, unless that would be less than three epochs
+DROPOUT = 0.4
+
+
+class SequenceTagger(Estimator):
+    """Tags each token of a sentence from its spelling and from the tokens on both sides.
+
+    >>> tagger = SequenceTagger(random_state=0).fit([["Dogs", "bark"]], [["NOUN", "VERB"]])
+    >>> tagger.predict([["Cats", "purr"]])
+    """
+
+    def fit(self, X: Iterable[Iterable[str]], y: Iterable[Iterable[Any]]) -> Self:
+        """Learn from lists of tokens and lists of their tags, which are strings, numbers or booleans."""
+        fitting = self._begin_fit()
+        sentences, tags = _read_examples(X, y)
+        features = [word_features(sentence) for sentence in sentences if sentence]
+        self.classes_, numbers = np.unique(tags, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"expected two or more different tags, got only {list_labels(self.classes_)}")
+        self.vocabulary_ = Vocabulary.fit(features)
+        ids = [self.vocabulary_.encode(each) for each in features]
+        targets = np.split(numbers, np.cumsum([len(each) for each in ids])[:-1])
+
+        width = round_width(8 * len(tags) ** 0.27, 32, 192)
+        embedding = Embedding(width, len(self.vocabulary_.fields), init={"E.x": normal(0.05)})
+        layers = [
+            embedding,
+            Dropout(DROPOUT),
+            Bidirectional(fitting.cell(width)),
+            Dropout(DROPOUT),
+            Dense(len(self.classes_)),
+        ]
+        self.network_: Network = Sequential(self.vocabulary_.size, layers, fitting.seed())
+        epochs = np.clip(WORK / (len(tags) * work_per_step(self.network_)), 3, EPOCHS)
+        updates = max(MIN_UPDATES, int(epochs * len(ids) / BATCH_SIZE))
+        altered = Forgetting(ids, fitting.rng)
+        lessons = Lessons(np.arange(len(ids)), lambda r: (altered(r), [targets[i] for i in r]), updates, fitting.rng)
+        lessons.teach(make_trainer(self.network_, CROSS_ENTROPY, fitting, lr=8e-3, weight_decay=0.1), fitting)
+        return self
+
+    def predict(self, X: Iterable[Iterable[str]]) -> list[list[Any]]:
+        """A list of tags for each list of tokens."""
+        check_is_fitted(self, "network_")
+        ids = [self.vocabulary_.encode(word_features(sentence)) for sentence in _read_sentences(X)]
+        return [self.classes_[logits.argmax(1)].tolist() for logits in self.network_(ids)]
+
+    def score(self, X: Iterable[Iterable[str]], y: Iterable[Iterable[Any]]) -> float:
+        """The share of tokens that get the right tag."""
+        sentences, tags = _read_examples(X, y)
+        predicted = chain.from_iterable(self.predict(sentences))
+        return float(np.mean([guess == tag for guess, tag in zip(predicted, tags, strict=True)]))
+
+    def describe(self) -> str:
+        """The tags, and the network that gives them."""
+        return f"{len(self.classes_)} tags: {list_labels(self.classes_)}\n{self.network_!r}"
+
+    def _fitted_tree(self) -> Tree:
+        classes = labels_to_tree(self.classes_)
+        return {"classes": classes, "vocabulary": self.vocabulary_.fields, "network": self.network_.to_tree()}
+
+    def _restore(self, tree: Tree) -> None:
+        self.classes_, self.vocabulary_ = labels_from_tree(tree["classes"]), Vocabulary(tree["vocabulary"])
+        self.network_ = Network.from_tree(tree["network"])
+
+
+def _read_lists(lists: Iterable[Iterable[Any]], of: str) -> list[list[Any]]:
+    result = []
+    for index, items in enumerate(lists):
+        if isinstance(items, str) or not isinstance(items, Iterable):
+            raise ValueError(f"expected a list of {of} for each sentence, got {type(items).__name__} at {index}")
+        result.append(list(items))
+    return result
+
+
+def _read_sentences(X: Iterable[Iterable[str]]) -> list[list[str]]:
+    return [[str(token) for token in sentence] for sentence in _read_lists(X, "tokens")]
+
+
+def _read_examples(X: Iterable[Iterable[str]], y: Iterable[Iterable[Any]]) -> tuple[list[list[str]], list[Any]]:
+    """The sentences, and all their tags in one list."""
+    sentences, tag_lists = _read_sentences(X), _read_lists(y, "tags")
+    if len(sentences) != len(tag_lists):
+        raise ValueError(f"expected tags for each of {len(sentences)} sentences, got {len(tag_lists)} lists")
+    for index, (sentence, own) in enumerate(zip(sentences, tag_lists, strict=True)):
+        if len(sentence) != len(own):
+            raise ValueError(f"expected {len(sentence)} tags for sentence {index}, got {len(own)}")
+    tags = list(chain.from_iterable(tag_lists))
+    if not tags:
+        raise ValueError("expected at least one tagged token, got none")
+    if any(tag is None or tag != tag for tag in tags) or len({isinstance(tag, str) for tag in tags}) > 1:
+        raise ValueError("expected tags that are all strings or all numbers, with none missing")
+    return sentences, tags

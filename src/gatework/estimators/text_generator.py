@@ -1,0 +1,193 @@
+"""A model of text, one character at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import islice
+from math import ceil, inf
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from gatework.estimators.base import Estimator, Fitting, generator_from
+from gatework.estimators.lessons import make_trainer, ramp
+from gatework.estimators.sampling import Sampler
+from gatework.estimators.text_plan import DEFAULT_CELL, DEFAULT_WORK, WINDOW, Architecture, Regimen
+from gatework.losses import CROSS_ENTROPY
+from gatework.network import Network, Sequential
+from gatework.network.data import Array
+from gatework.storage import Tree
+from gatework.training.trainer import Trainer
+
+UNKNOWN = 0  # the id of any character outside the alphabet, and the input before a text's first character
+STRETCH, CONTEXT = 4096, 512  # `evaluate` scores stretches side by side, each after reading some context
+
+Text = str | Sequence[str]
+
+
+class TextGenerator(Estimator):
+    """Learns a text in any script, and writes more like it.
+
+    >>> writer = TextGenerator(random_state=0).fit(text)
+    >>> writer.generate("Once upon", length=200, temperature=0.8)
+
+    A generous `max_seconds` buys a larger and better model.
+    """
+
+    network_: Network
+
+    def fit(self, X: Text, y: None = None) -> Self:
+        """Learn a text from scratch."""
+        fitting = self._begin_fit(DEFAULT_CELL)
+        text = _check_text(X)
+        alphabet = "".join(sorted(set(text)))
+        return self._learn(text, alphabet, Architecture.choose(len(text), len(alphabet), _work(fitting)), None, fitting)
+
+    def partial_fit(self, X: Text, y: None = None) -> Self:
+        """Train further, on the same text or on another, whose new characters join the alphabet."""
+        if not hasattr(self, "network_"):
+            return self.fit(X)
+        fitting = self._begin_fit(DEFAULT_CELL)
+        text = _check_text(X)
+        alphabet = self.alphabet_ + "".join(sorted(set(text) - set(self.alphabet_)))
+        return self._learn(text, alphabet, self.architecture_, self.network_, fitting)
+
+    def _learn(self, text: str, alphabet: str, shape: Architecture, earlier: Network | None, fitting: Fitting) -> Self:
+        ids, size = _encode(text, alphabet), len(alphabet) + 1
+        regimen = Regimen.choose(len(ids), shape, size, _work(fitting))
+        net = Sequential(size, shape.layers(fitting.cell, size, regimen.dropout), fitting.seed())
+        *_, output_bias = net.params
+        net.params[output_bias] = np.log((np.bincount(ids, minlength=size) + 0.5) / len(ids))
+        if earlier is not None:
+            _inherit(net, earlier)
+        _train(net, ids, regimen, fitting, gently=earlier is not None)
+        self.alphabet_, self.architecture_, self.network_ = alphabet, shape, net
+        return self
+
+    def generate(
+        self,
+        prompt: str = "",
+        length: int = 200,
+        temperature: float = 1.0,
+        *,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+    ) -> str:
+        """The next `length` characters after a prompt, without the prompt. `stream` explains the options."""
+        if not isinstance(length, Integral) or length < 0:
+            raise ValueError(f"expected a length of 0 or more, got {length!r}")
+        return "".join(islice(self.stream(prompt, temperature, top_k=top_k, top_p=top_p, seed=seed), length))
+
+    def stream(
+        self,
+        prompt: str = "",
+        temperature: float = 1.0,
+        *,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        seed: int | None = None,
+    ) -> Iterator[str]:
+        """The characters after a prompt, without end, each as soon as it is drawn.
+
+        A lower temperature is more cautious, and zero always takes the likeliest character. `top_k` draws only among
+        that many, and `top_p` among the likeliest that together have that probability. `seed` is `random_state`
+        unless it is given.
+        """
+        check_is_fitted(self, "network_")
+        sampler, rng = Sampler(temperature, top_k, top_p), generator_from(self.random_state if seed is None else seed)
+        return self._continue(_encode(_check_text(prompt or "\n"), self.alphabet_), sampler, rng)
+
+    def _continue(self, prompt: Array, sampler: Sampler, rng: np.random.Generator) -> Iterator[str]:
+        stream = self.network_.stream()
+        for known in [UNKNOWN, *prompt.tolist()]:
+            logits = stream.step(known)
+        while True:
+            index = sampler.draw(logits[1:], rng)  # never the unknown character
+            yield self.alphabet_[index]
+            logits = stream.step(index + 1)
+
+    def evaluate(self, text: Text) -> float:
+        """The cross-entropy of a text, in nats per character. Those outside the alphabet all count as one."""
+        check_is_fitted(self, "network_")
+        ids = _encode(_check_text(text), self.alphabet_)
+        x, y = [], []
+        for start in range(0, len(ids), STRETCH):
+            context = min(start, CONTEXT)
+            targets = ids[start - context : start + STRETCH]
+            x.append(_inputs(targets))
+            y.append(np.where(np.arange(len(targets)) < context, np.nan, targets))
+        return Trainer(self.network_, CROSS_ENTROPY).evaluate(x, y)
+
+    def score(self, X: Text, y: None = None) -> float:
+        """Minus `evaluate`, since scikit-learn takes higher scores to be better."""
+        return -self.evaluate(X)
+
+    def describe(self) -> str:
+        """The alphabet's size and the network."""
+        return f"{len(self.alphabet_):,} distinct characters\n{self.network_!r}"
+
+    def _fitted_tree(self) -> Tree:
+        architecture = asdict(self.architecture_)
+        return {"alphabet": self.alphabet_, "architecture": architecture, "network": self.network_.to_tree()}
+
+    def _restore(self, tree: Tree) -> None:
+        self.alphabet_, self.architecture_ = str(tree["alphabet"]), Architecture(**tree["architecture"])
+        self.network_ = Network.from_tree(tree["network"])
+
+
+def _work(fitting: Fitting) -> float:
+    return DEFAULT_WORK if fitting.deadline == inf else fitting.work()
+
+
+def _check_text(text: object) -> str:
+    """A text. A list of strings, which scikit-learn's splitters can divide, is one text with a line for each."""
+    if isinstance(text, list | tuple | np.ndarray) and all(isinstance(line, str) for line in text):
+        text = "\n".join(text)
+    if not isinstance(text, str) or not text:
+        raise ValueError(
+            f"expected a string of one or more characters, got {'none' if text == '' else type(text).__name__}"
+        )
+    return text
+
+
+def _encode(text: str, alphabet: str) -> Array:
+    numbers = {character: index for index, character in enumerate(alphabet, 1)}
+    return np.fromiter((numbers.get(character, UNKNOWN) for character in text), np.int32, len(text))
+
+
+def _inputs(targets: Array) -> Array:
+    """What the network has just read when it must predict each target."""
+    return np.append(np.int32(UNKNOWN), targets[:-1])
+
+
+def _inherit(net: Network, earlier: Network) -> None:
+    """Copy a network's parameters into one that may have rows for more characters."""
+    if list(net.params) != list(earlier.params):
+        raise ValueError("expected the same cell as in earlier training, got another")
+    net.params.update(
+        {name: np.concatenate([old, net.params[name][len(old) :]]) for name, old in earlier.params.items()}
+    )
+
+
+def _train(net: Network, ids: Array, regimen: Regimen, fitting: Fitting, gently: bool) -> None:
+    """Train on shuffled pieces of a text, and keep the epoch that did best on a few that were held out."""
+    starts = fitting.rng.permutation(np.arange(0, len(ids), regimen.piece))
+    held_out = min(len(starts) // 20, 20)
+    starts = starts[: held_out + ceil(min(1, regimen.epochs) * len(starts))]
+    y = [ids[start : start + regimen.piece] for start in starts]
+    x = [_inputs(targets) for targets in y]
+    epochs = max(1, round(regimen.epochs))
+    make_trainer(net, CROSS_ENTROPY, fitting, regimen.lr / (4 if gently else 1), regimen.weight_decay).fit(
+        x[held_out:],
+        y[held_out:],
+        epochs,
+        regimen.rows,
+        truncate=WINDOW,
+        validation=(x[:held_out], y[:held_out]) if held_out else None,
+        patience=epochs,
+        max_seconds=fitting.seconds(),
+        schedule=ramp,
+        progress=fitting.progress,
+    )

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+from sklearn.metrics import r2_score
+
+import gatework as gw
+from gatework.estimators.series import held
+
+
+def circuit(rng, steps):
+    """A resonance that saturates, in units far from standard."""
+    u = rng.normal(size=steps)
+    return 5 + 1e-3 * u, 300 + 40 * np.tanh(lfilter([0.3, 0.2], [1, -1.4, 0.6], u))
+
+
+@pytest.fixture(scope="module")
+def signal_model():
+    rng = np.random.default_rng(1)
+    u, y = circuit(rng, 1000)
+    noisy = np.where(rng.random(1000) < 0.05, np.nan, y + rng.normal(0, 1, 1000))
+    return gw.SequenceRegressor(random_state=0).fit([u], [noisy])
+
+
+def test_a_thousand_samples_identify_a_system(signal_model, rng):
+    u, y = circuit(rng, 2000)
+    [predicted] = signal_model.predict([u])
+    assert predicted.shape == y.shape and r2_score(y, predicted) > 0.99
+    assert signal_model.score([u], [y]) == pytest.approx(r2_score(y, predicted))
+    assert signal_model.predict(u[None, :, None]).shape == (1, 2000)
+
+
+def test_a_saved_signal_model_streams_in_raw_units(signal_model, rng, tmp_path):
+    u, _ = circuit(rng, 50)
+    signal_model.save(tmp_path / "model")
+    stream = gw.load(tmp_path / "model").stream()
+    np.testing.assert_allclose([stream.step([value])[0] for value in u], signal_model.predict([u])[0], rtol=1e-5)
+
+
+def test_a_gap_repeats_the_value_before_it():
+    gappy = np.array([[np.nan, 1], [2, np.nan], [np.nan, np.nan], [3, 4]])
+    assert held(gappy, np.array([9, 9])).tolist() == [[9, 1], [2, 1], [2, 1], [3, 4]]
+
+
+def test_many_short_recordings_with_a_cell_of_ones_own(rng, tmp_path):
+    @gw.cell
+    def Linear(x: gw.Input, h: gw.State, W: gw.Weights) -> gw.Vec:
+        h[gw.t] = 0.5 * h[gw.t - 1] + W.h @ x[gw.t]
+        return h[gw.t]
+
+    x = rng.normal(size=(40, 8, 2))
+    y = lfilter([1], [1, -0.5], x @ [[1, 2], [3, -1]], axis=1) + rng.normal(0, 0.05, (40, 8, 2))
+    gw.SequenceRegressor(cell=Linear, random_state=0).fit(x[:30], y[:30]).save(tmp_path / "model")
+    loaded = gw.load(tmp_path / "model")
+    assert loaded.score(x[30:], y[30:]) > 0.995
+    with pytest.raises(ValueError, match=r"got 'Linear\(\)'"):  # and it is not quietly refitted with another cell
+        loaded.fit(x, y)
+
+
+def test_values_for_whole_series(rng, tmp_path):
+    x = [rng.normal(rng.normal(), 1, (rng.integers(8, 16), 1)) for _ in range(160)]
+    y = np.array([[1e4 + each.mean(), 1e-3 * each.max()] for each in x])
+    model = gw.SequenceRegressor(random_state=0).fit(x[:100], y[:100])
+    model.save(tmp_path / "model")
+    assert r2_score(y[100:], gw.load(tmp_path / "model").predict(x[100:]), multioutput="raw_values").min() > 0.9
+    with pytest.raises(ValueError, match="model of a signal"):
+        model.stream()
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ([1.0], "each of 2 sequences"),
+        ([np.zeros((5, 1)), np.zeros((4, 1))], r"y\[1\] of shape \(6, 1\)"),
+        ([np.full(5, np.nan), np.full(6, np.nan)], "only NaN"),
+        ([1.0, np.nan], "NaN"),
+    ],
+)
+def test_mistakes_are_named(y, message):
+    with pytest.raises(ValueError, match=message):
+        gw.SequenceRegressor().fit([np.zeros(5), np.zeros(6)], y)

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+import gatework as gw
+
+
+def sentences(rng, count):
+    """Made-up words that show their part of speech by ending or capital; "το" takes its tag from what follows."""
+    tags = [[str(tag) for tag in rng.choice(["NOUN", "VERB", "NAME"], 3)] for _ in range(count)]
+    spell = {"NOUN": "{}ος".format, "VERB": "{}ίζω".format, "NAME": str.capitalize}
+    words = [["το", *(spell[tag]("".join(rng.choice(list("αβγδεκλμ"), 6))) for tag in own)] for own in tags]
+    return words, [[f"before {own[0]}", *own] for own in tags]
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    return gw.SequenceTagger(random_state=0).fit(*sentences(np.random.default_rng(1), 80))
+
+
+def test_unseen_words_are_tagged_by_spelling_and_by_what_follows(fitted, rng):
+    assert fitted.score(*sentences(rng, 100)) > 0.98
+
+
+def test_a_saved_tagger_gives_a_list_for_each_sentence(fitted, rng, tmp_path):
+    [words], [tags] = sentences(rng, 1)
+    fitted.save(tmp_path / "model")
+    assert gw.load(tmp_path / "model").predict([[], words]) == [[], tags]
+    assert fitted.predict([]) == []
+    assert fitted.score([words], [["never seen", *tags[1:]]]) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "message"),
+    [
+        (["a sentence"], [["A", "B"]], "list of tokens"),
+        ([["a", "b"]], [["A"]], "2 tags for sentence 0"),
+        ([["a"]], [], "each of 1 sentences"),
+        ([["a", "b"]], [["A", None]], "none missing"),
+        ([[]], [[]], "at least one tagged token"),
+    ],
+)
+def test_mistakes_are_named(x, y, message):
+    with pytest.raises(ValueError, match=message):
+        gw.SequenceTagger().fit(x, y)
