@@ -137,3 +137,10 @@ def test_a_file_cut_short_is_refused(kept, rng, tmp_path):
     (tmp_path / "model.onnx").write_bytes(content[: int(kept * len(content))])
     with pytest.raises(ValueError, match="ONNX model"):
         gw.from_onnx(tmp_path / "model.onnx")
+
+
+def test_a_weight_of_an_unknown_type_is_refused(rng, tmp_path):
+    model = single("GRU", rng)
+    model.graph.initializer[0].data_type = 99
+    with pytest.raises(ValueError, match="ONNX model"):
+        imported(model, tmp_path)

@@ -70,3 +70,14 @@ def test_mistakes_are_named():
         gwt.Module(pooled())(torch.zeros(2, 5, 4))
     with pytest.raises(ValueError, match="float32 like the parameters"):
         gwt.Module(pooled())(torch.zeros(2, 5, 3).double())
+
+
+def test_a_connection_that_a_wired_network_lacks_gets_no_gradient():
+    x, h = gw.Layer(2), gw.Layer(3)
+    x.project(h)
+    loop = h.project(h, gw.Connect.ALL_TO_ELSE)
+    net = gw.Network(input=x, hidden=[], output=h, seed=0)
+    module = gwt.Module(net)
+    module(torch.ones(1, 4, 2)).sum().backward()
+    [gradient] = [weight.grad for weight in module.parameters() if weight.shape == net.params[loop].shape]
+    assert torch.equal(gradient == 0, torch.eye(3, dtype=torch.bool))

@@ -4,6 +4,8 @@ import pickle
 import pytest
 import torch
 from torch import nn
+from torch.autograd import forward_ad
+from torch.autograd.functional import jacobian
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -128,6 +130,19 @@ def test_other_types_and_transforms_go_to_pytorch():
     assert gwt.GRU(3, 5, device="meta")(torch.empty(6, 4, 3, device="meta"))[0].shape == (6, 4, 5)
 
 
+def test_a_vectorised_jacobian():
+    agree(lambda module: jacobian(lambda x: module(x)[0], sequences(2, 2, 3), vectorize=True))
+
+
+def test_forward_mode_keeps_its_tangent_without_a_graph():
+    def use(module):
+        with torch.no_grad(), forward_ad.dual_level():
+            y, _ = module(forward_ad.make_dual(torch.randn(6, 4, 3), torch.randn(6, 4, 3)))
+            return forward_ad.unpack_dual(y).tangent
+
+    agree(use)
+
+
 def test_second_derivatives_are_right_even_when_a_module_reads_its_own_output():
     def use(module):
         x = sequences()
@@ -147,3 +162,12 @@ def test_mistakes_raise_pytorchs_errors(arguments):
             module(*map(torch.zeros, arguments))
         messages.append(str(caught.value))
     assert messages[0] == messages[1]
+
+
+def test_frozen_weights_and_a_changed_choice_of_them():
+    def use(module):
+        for name in "weight_ih_l0", "bias_hh_l0":
+            getattr(module, name).requires_grad_(False)
+            module(sequences().detach())[1].sum().backward()
+
+    agree(use)

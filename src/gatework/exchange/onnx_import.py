@@ -32,8 +32,8 @@ def from_onnx(path: PathLike) -> Network:
 
     try:
         return _translate(onnx.load(os.fspath(path), format="protobuf"))
-    except (DecodeError, onnx.checker.ValidationError) as error:
-        raise ValueError(f"expected {path} to be a whole ONNX model: {error}") from error
+    except (DecodeError, onnx.checker.ValidationError, LookupError, TypeError) as error:
+        raise ValueError(f"expected {path} to be a whole ONNX model: {error!r}") from error
 
 
 def _translate(model: ModelProto) -> Network:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ from gatework.language.functions import softmax
 from gatework.language.model import Scope, Signal
 from gatework.language.vec import apply
 
+MAX_CONSTANT = 2**28
 OPS = {theirs: ours for ours, theirs in ELEMENTWISE.items()} | {"Sum": "add"}
 RECURRENT: dict[str, Kind] = {"RNN": "RNN", "GRU": "GRU", "LSTM": "LSTM"}
 REARRANGING = ("Identity", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Expand")
@@ -59,9 +61,8 @@ class Reader:
             try:
                 results = self._evaluate(node)
             except (ValueError, TypeError, LookupError, AttributeError) as error:
-                raise ValueError(
-                    f"cannot import the {node.op_type} node {node.name or node.output[:1]!r}: {error}"
-                ) from error
+                label = node.name or ", ".join(map(str, node.output))
+                raise ValueError(f"cannot import the {node.op_type} node {label!r}: {error}") from error
             for name, result in zip(node.output, results if isinstance(results, list) else [results], strict=False):
                 self.values[name] = Stored(name, result) if isinstance(result, np.ndarray) else result
 
@@ -177,7 +178,9 @@ class Reader:
         sizes = constant(shape).tolist()
         free = [size for size in sizes if isinstance(size, str)]
         if isinstance(value, Stored) and not free:
-            return value.array * np.ones(sizes, value.array.dtype)
+            shape_after = np.broadcast_shapes(value.array.shape, sizes)
+            expect(prod(shape_after) <= MAX_CONSTANT, f"at most {MAX_CONSTANT:,} elements, got {shape_after}")
+            return np.broadcast_to(value.array, shape_after)
         if not self.ours:
             expect(_is_fresh(value), "only zeros to be expanded, for an initial state")
             return Extra.STATE

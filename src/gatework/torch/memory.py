@@ -15,8 +15,13 @@ _idle: dict[int, deque[Floats]] = defaultdict(lambda: deque(maxlen=KEPT))
 
 
 def borrow(words: int) -> Floats:
-    """Uninitialised memory that is lent again once no array or tensor is left that views it."""
-    if not SMALL <= words <= scratch.MAX_IDLE:
+    """Uninitialised memory that is lent again once no array or tensor is left that views it.
+
+    Unless it is small, it starts on a cache line.
+    """
+    if words < SMALL:
+        return np.empty(words, np.float32)
+    if words > scratch.MAX_IDLE:
         return scratch.allocate(words)
     size = 1 << (words - 1).bit_length()  # so that batches of other lengths fit too; untouched pages are free
     idle = _idle[size]

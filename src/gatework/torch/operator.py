@@ -9,28 +9,51 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from gatework.backends import native, reference
 from gatework.backends.layout import LINE, Floats, Layout, round_up
 from gatework.backends.native import Batch, Program, Weights
 from gatework.backends.native.program import Arrays, has_rows
-from gatework.graph import Axes, Graph, Type
+from gatework.graph import Axes, Graph, Shape, Type
 from gatework.passes.split import gradient_of, split
-from gatework.torch.memory import borrow
+from gatework.torch.memory import SMALL, borrow
 
 
 def suits_kernels(tensors: Iterable[Tensor]) -> bool:
     """Whether these are plain float32 tensors in main memory, with nothing recording or recasting PyTorch's ops."""
     traced = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    if traced or torch.is_autocast_enabled("cpu") or torch._C._are_functorch_transforms_active():
+    transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+    if traced or transformed or torch.is_autocast_enabled("cpu"):
         return False
     return all(type(t) in (Tensor, torch.nn.Parameter) and t.dtype is torch.float32 and t.is_cpu for t in tensors)
+
+
+Saved = Mapping[Type, Sequence[str]]  # the names of the values that the backward pass needs, by type
 
 
 class _Passes(NamedTuple):
     forward: Program
     backward: Program
-    saved: dict[str, Type]
+    saved: Saved
+
+
+class _Place(NamedTuple):
+    """Where the parameters that one weight stacks lie in a flat buffer."""
+
+    start: int
+    parts: int
+    size: int  # of each part
+    shape: Shape  # of the weight
+    gradient: str  # the name of the first part's
+
+    @classmethod
+    def of(cls, names: Sequence[str], layout: Layout) -> "_Place":
+        first, *rest = shape = layout.shapes[names[0]]
+        return cls(layout.start(names[0]), len(names), prod(shape), (len(names) * first, *rest), gradient_of(names[0]))
+
+    def rows(self, flat: Floats, start: int) -> Floats:
+        return flat[start : start + self.parts * round_up(self.size, LINE)].reshape(self.parts, -1)[:, : self.size]
 
 
 class Operator:
@@ -43,6 +66,7 @@ class Operator:
     def __init__(self, graph: Graph, inputs: Sequence[str], stacks: Sequence[Sequence[str]], time_major: bool) -> None:
         self.graph, self.inputs, self.stacks, self.time_major = graph, inputs, stacks, time_major
         self.layout = Layout(graph.parameters)
+        self._places = [_Place.of(names, self.layout) for names in stacks]
         self.passes = lru_cache(16)(self._passes)
 
     def __call__(self, batch: Batch, *tensors: Tensor) -> Sequence[Tensor]:
@@ -68,20 +92,17 @@ class Operator:
     def _passes(self, wanted: tuple[bool, ...]) -> _Passes:
         names = [*([name] for name in self.inputs), *self.stacks]
         forward, backward, saved = split(self.graph, chain(*compress(names, wanted)))
-        types = {name: forward.outputs[name].type for name in saved}
+        types: dict[Type, list[str]] = {}
+        for name in saved:
+            types.setdefault(forward.outputs[name].type, []).append(name)
         return _Passes(native.compile(forward), native.compile(backward), types)
 
     def flatten(self, tensors: Sequence[Tensor]) -> Floats:
         """The weights in one buffer. This is never cached, since a tensor's data can change without notice."""
         flat = borrow(self.layout.size)
-        for names, weight in zip(self.stacks, tensors[len(self.inputs) :], strict=True):
-            place = self._stacked(flat, self.layout.start(names[0]), names)
-            place[...] = weight.numpy(force=True).reshape(place.shape)
+        for place, weight in zip(self._places, tensors[len(self.inputs) :], strict=True):
+            place.rows(flat, place.start)[...] = weight.numpy(force=True).reshape(place.parts, -1)
         return flat
-
-    def _stacked(self, flat: Floats, start: int, names: Sequence[str]) -> Floats:
-        size = prod(self.layout.shapes[names[0]])
-        return flat[start : start + len(names) * round_up(size, LINE)].reshape(len(names), -1)[:, :size]
 
     def read(self, names: Iterable[str], tensors: Iterable[Tensor]) -> Arrays:
         """Tensors as the arrays that programs take, sharing their memory wherever rows are contiguous."""
@@ -101,7 +122,7 @@ class Operator:
         return outputs
 
     def differentiate(self, program: Program, batch: Batch, flat: Floats, arrays: Arrays) -> list[Tensor | None]:
-        """For each input and weight, its gradient if the backward program has one. Weights' come out flat."""
+        """For each input and weight, its gradient if the backward program has one."""
         gradients = [
             self._new(name, program.types[name], batch, arrays) if name in program.types else None
             for name in map(gradient_of, self.inputs)
@@ -109,9 +130,9 @@ class Operator:
         totals = borrow(program.totals.size)
         totals.fill(0)
         program.run(_pack(program, flat), arrays, batch, totals)
-        for names in self.stacks:
-            span = program.totals.spans.get(gradient_of(names[0]))
-            gradients.append(span and torch.from_numpy(self._stacked(totals, span.start, names)))
+        for place in self._places:
+            span = program.totals.spans.get(place.gradient)
+            gradients.append(span and torch.from_numpy(place.rows(totals, span.start).reshape(place.shape)))
         return gradients
 
     def _new(self, name: str, type: Type, batch: Batch, arrays: Arrays) -> Tensor:
@@ -129,20 +150,21 @@ class Operator:
 
 
 def _pack(program: Program, flat: Floats) -> Weights:
-    return program.pack(flat, Weights(flat, borrow(program._needs.packed_size)))
+    size = program.packed_size
+    return program.pack(flat, Weights(flat, borrow(size)) if size >= SMALL else None)
 
 
-def _tape_size(saved: Mapping[str, Type], batch: Batch) -> int:
-    return sum(prod(batch.shape(type.axes) + type.shape) for type in saved.values())
+def _tape_size(saved: Saved, batch: Batch) -> int:
+    return sum(len(names) * prod(batch.shape(type.axes) + type.shape) for type, names in saved.items())
 
 
-def _on_tape(tape: Floats, saved: Mapping[str, Type], batch: Batch) -> Arrays:
+def _on_tape(tape: Floats, saved: Saved, batch: Batch) -> Arrays:
     """The saved values as parts of one buffer, with time first because kernels take a step at a time."""
-    arrays, end = {}, 0
-    for name, type in saved.items():
-        shape = batch.shape(type.axes)[::-1] + type.shape
-        array = tape[end : (end := end + prod(shape))].reshape(shape)
-        arrays[name] = array.swapaxes(0, 1) if type.axes == Axes.STEP else array
+    arrays: Arrays = {}
+    for type, names in saved.items():
+        shape = len(names), *batch.shape(type.axes)[::-1], *type.shape
+        block, tape = tape[: prod(shape)].reshape(shape), tape[prod(shape) :]
+        arrays.update(zip(names, block.swapaxes(1, 2) if type.axes == Axes.STEP else block, strict=True))
     return arrays
 
 
@@ -161,21 +183,22 @@ class _Differentiable(torch.autograd.Function):
     def backward(ctx: Any, *seeds: Tensor) -> tuple[Tensor | None, ...]:
         operator, batch, passes = ctx.operator, ctx.batch, ctx.passes
         flat, tape, *tensors = ctx.saved_tensors
-        if torch.is_grad_enabled():  # create_graph=True
-            return None, None, *_differentiable_gradients(operator, batch, tensors, seeds)
+        create_graph = torch.is_grad_enabled()
+        if create_graph or any(map(torch._C._functorch.is_legacy_batchedtensor, seeds)):  # a vectorised Jacobian's
+            with torch.enable_grad():
+                return None, None, *_interpreted_gradients(operator, batch, tensors, seeds, create_graph)
         arrays = operator.read(operator.inputs, tensors) | _on_tape(tape.numpy(), passes.saved, batch)
         arrays |= operator.read(map(gradient_of, operator.graph.outputs), seeds)
-        found = operator.differentiate(passes.backward, batch, flat.numpy(), arrays)
-        return None, None, *(g if g is None else g.reshape(t.shape) for g, t in zip(found, tensors, strict=True))
+        return None, None, *operator.differentiate(passes.backward, batch, flat.numpy(), arrays)
 
 
-def _differentiable_gradients(
-    operator: Operator, batch: Batch, tensors: Sequence[Tensor], seeds: Sequence[Tensor]
+def _interpreted_gradients(
+    operator: Operator, batch: Batch, tensors: Sequence[Tensor], seeds: Sequence[Tensor], create_graph: bool
 ) -> list[Tensor | None]:
     # One tensor may have been computed from another. Autograd follows that path later, so views hide it here.
     views = [tensor.view_as(tensor) for tensor in tensors]
     wanted = [view for view in views if view.requires_grad]
     pairs = [pair for pair in zip(operator.interpret(batch, *views), seeds, strict=True) if pair[0].requires_grad]
     outputs, seeds = zip(*pairs, strict=True)
-    found = iter(torch.autograd.grad(outputs, wanted, seeds, create_graph=True, allow_unused=True))
+    found = iter(torch.autograd.grad(outputs, wanted, seeds, create_graph=create_graph, allow_unused=True))
     return [next(found) if view.requires_grad else None for view in views]
