@@ -82,6 +82,12 @@ def test_very_short_files_are_forecast(run, rows):
     assert ("too short" if rows < 3 else "was exact, and the model was too") in messages
 
 
+def test_ids_that_look_alike_are_pointed_out(run):
+    pd.concat([SALES.assign(shop=name) for name in ("North", "South", "NORTH.")]).to_csv("shops.csv", index=False)
+    table, messages = run("forecast shops.csv --series shop --horizon 1")
+    assert len(table) == 3 and "look alike: 'North', 'NORTH.'\n" in messages
+
+
 def test_names_stay_text_in_the_plot_and_the_table(run, tmp_path):
     pd.concat([SALES.assign(shop=name) for name in (r"$\frac$", "=1+1", *"abcdefghijk")]).to_csv(
         "shops.csv", index=False

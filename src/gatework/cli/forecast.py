@@ -139,21 +139,19 @@ def write_forecast(result: pd.DataFrame, output: Path | None) -> None:
 
 def verdict(rows: pd.DataFrame) -> str:
     """One line on the rows of a detailed backtest: the error beside seasonal naive's, and the intervals' coverage."""
-    # Series count alike whatever their size. One that never changed has no scale, so its own units must do.
-    error, naive = (
-        (abs(rows[name] - rows["actual"]) / rows["scale"].fillna(1)).mean() for name in ("forecast", "seasonal_naive")
-    )
-    season = rows["season"].iloc[-1]
+    from gatework.estimators.forecasting.backtest import summarise
+
+    scores = summarise(rows.assign(window=1)).iloc[0]
+    measure = "mase" if rows["scale"].notna().any() else "mae"  # a series that never changed has no scale
+    error, naive, season = scores[measure], scores[f"seasonal_naive_{measure}"], int(scores["season"])
     baseline = f"seasonal naive (repeating the last {'value' if season == 1 else f'{season} values'})"
-    if not naive:
-        comparison = f"{baseline} was exact, and the model was {'not' if error > 1e-9 else 'too'}"
-    else:
+    if naive:
         change = error / naive - 1
         comparison = f"the error was {abs(change):.0%} {'higher' if change > 0 else 'lower'} than that of {baseline}"
-    held = [rows["actual"].between(rows[f"lo{n}"], rows[f"hi{n}"]).mean() for n in (80, 95)]
-    return (
-        f"on {len(rows):,} held-out values {comparison}; the 80% and 95% intervals held {held[0]:.0%} and {held[1]:.0%}"
-    )
+    else:
+        comparison = f"{baseline} was exact, and the model was {'not' if error > 1e-9 else 'too'}"
+    coverage = f"the 80% and 95% intervals held {scores['coverage80']:.0%} and {scores['coverage95']:.0%}"
+    return f"on {len(rows):,} held-out values {comparison}; {coverage}"
 
 
 def _held_out_check(forecaster: Forecaster, frame: pd.DataFrame) -> str:
@@ -161,19 +159,16 @@ def _held_out_check(forecaster: Forecaster, frame: pd.DataFrame) -> str:
     from gatework.estimators.forecasting.backtest import TooShortError
 
     columns = forecaster.history_.columns
-    counts = (
-        frame[columns.target[0]]
-        .notna()
-        .groupby(frame[columns.series] if columns.series else 0 * frame.index, observed=True)
-        .sum()
+    observed = frame[columns.target].notna()
+    longest = (
+        frame[columns.series][observed.any(axis=1)].value_counts().max() if columns.series else observed.sum().max()
     )
-    room = int(counts.max()) // 2
-    horizon = max(1, min(forecaster.horizon, room))
-    windows = 1 if counts.sum() * len(columns.target) > MANY_VALUES else max(1, min(3, room // horizon))
+    spare = max(1, int(longest) // 2)
+    horizon = min(forecaster.horizon, spare)
+    windows = 1 if observed.sum().sum() > MANY_VALUES else min(3, spare // horizon)
     budget = forecaster.max_seconds and forecaster.max_seconds / windows
-    checker = copy(forecaster).set_params(
-        horizon=horizon, max_seconds=budget, progress=forecaster.progress and windows == 1
-    )
+    checker = copy(forecaster).set_params(horizon=horizon, max_seconds=budget)
+    checker.progress &= windows == 1  # only a long wait deserves another bar
     try:
         return verdict(checker.backtest(frame, windows, detail=True))
     except TooShortError:

@@ -80,7 +80,7 @@ def test_dayfirst_settles_what_cannot_be_told(history, dayfirst, first):
 def test_roles_order_and_notes(history):
     text = ",Sales,Shop,Price,Day,Note\n0,5,07,1.5,2021-01-02,x\n1,,07,2,2021-01-03,y\n2,4,07,2,2021-01-01,z\n"
     got = history(text, series="shop", known=["price"])
-    assert got.frame.drop(columns="Day").astype(object).fillna(-1).to_dict("list") == {
+    assert got.frame.drop(columns="Day").astype(object).map(lambda x: -1 if pd.isna(x) else x).to_dict("list") == {
         "Shop": ["07"] * 3,
         "Sales": [4, 5, -1],
         "Price": [2, 1.5, 2],

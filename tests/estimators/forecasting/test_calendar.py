@@ -11,7 +11,7 @@ from gatework.estimators.forecasting.frequency import infer_calendar
 
 SEASONS = {
     "100ms": (36_000, 864_000, 6_048_000, 315_360_000),
-    "15min": (4, 96, 672, 35_040),
+    "15min": (96, 672, 35_040),
     "h": (24, 168, 8760),
     "5h": (1752,),
     "D": (7, 365),

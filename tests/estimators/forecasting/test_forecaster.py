@@ -125,6 +125,11 @@ def test_missing_values_and_dates_and_the_times_to_come(times, tmp_path):
     np.testing.assert_allclose(result.forecast, np.arange(61, 67))
 
 
+def test_half_hours_have_the_day_as_their_season(rng):
+    values = np.sin(np.arange(480) * np.pi / 24) + rng.normal(0, 0.01, 480)
+    assert "seasons: 48\n" in make().fit(pd.Series(values, pd.date_range("2021", periods=480, freq="30min"))).describe()
+
+
 def test_polars_keeps_its_time_zone():
     times = pd.date_range("2021-10-29", periods=61, freq="h", tz="Europe/Berlin")
     assert make(1).fit(pl.DataFrame({"t": pl.from_pandas(times[:60]), "y": LINE})).predict().time.item() == times[60]
@@ -162,7 +167,7 @@ def test_known_covariates_have_each_series_own_effect(shops, tmp_path):
     for future in (plans[::-1], plans[["shop", "offer"]], shops):
         assert_same(forecaster.predict(future=future), result)
     assert_same(forecaster.predict(past, plans), result)
-    with pytest.raises(ValueError, match="expected 'offer' for each of the 7 times.*'b: units' at 2021-05-07"):
+    with pytest.raises(ValueError, match=r"expected 'offer' for each of the 7 times.*'b: units' at 2021-05-07"):
         forecaster.predict(future=plans[:-1])
     with pytest.raises(ValueError, match="expected one of 'none', 'promotion' in 'offer', got 'sale'"):
         forecaster.predict(future=plans.assign(offer="sale"))
@@ -225,6 +230,7 @@ def test_a_spent_budget_still_gives_the_blend(sales):
         (pd.DataFrame({"y": ["1", "many"]}), {"target": "y"}, "expected numbers in 'y', got 'many'"),
         (pd.DataFrame({"shop": ["a", "b"], "y": [1, 2]}), {}, "got 'shop': name the columns"),
         (pd.DataFrame({"shop": ["a", None], "y": [1, 2]}), {"series": "shop"}, "a series in every row"),
+        (pd.DataFrame({"t": ["3/7/2021", "2/7/2021"], "y": 1}), {"target": "y"}, "convert them with pd.to_datetime"),
         (pd.DataFrame({"a": MONTHS, "b": MONTHS, "y": 1}), {}, "which of 'a', 'b' is the time"),
         (pd.DataFrame({"t": [*range(30), 10**12], "y": 1}), {"time": "t"}, "is one of the times wrong"),
     ],
@@ -242,7 +248,7 @@ def test_bad_calls_are_refused(sales, fitted):
         make().predict()
     with pytest.raises(ValueError, match="history before 10 windows of 6 steps, got 60"):
         make().backtest(sales, 10)
-    with pytest.raises(ValueError, match="at the fitted frequency, got values 3 or more steps apart"):
+    with pytest.raises(ValueError, match="at the fitted frequency, got rows 3 or more steps apart"):
         fitted.predict(sales[::3])
     with pytest.raises(ValueError, match="no known="):
         fitted.predict(future=sales)

@@ -16,6 +16,8 @@ from gatework.cli.readers.numbers import GRAMMARS, decimal_mark
 _ONE_COLUMN = "\x1f"  # a separator that text does not contain
 _COUNT = re.compile(r"0|-?[1-9]\d{0,11}")  # a float holds it exactly, spelling and all
 _LONG = 50_000  # lines, from which speed matters
+# From 3.1, pandas rounds the last digit correctly without being asked, and warns if it is.
+_EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
 
 
 def split_cells(text: str, decimal: str | None) -> tuple[pd.DataFrame, Layout, str]:
@@ -116,10 +118,10 @@ def _read(data: bytes, width: int, plain: dict[int, str], dialect: dict[str, Any
             names=range(width),
             dtype={i: float if i in plain else "category" for i in range(width)},
             decimal=next(iter(plain.values()), "."),
-            float_precision="round_trip",
             keep_default_na=False,
             na_values={i: ["", "NA", "N/A", "NaN", "nan", "null"] for i in plain},
             skip_blank_lines=False,
+            **_EXACT,
             **dialect,
         )
     except ValueError:

@@ -64,6 +64,7 @@ def select_history(
     columns |= {name: table.numbers(name) if table.holds_numbers(name) else table.cells[name] for name in knowns}
     if series:
         columns = {series: table.labels(series)} | columns
+        table.notes += _lookalikes(columns[series])
     time = ",".join(times) or None  # as --time would name it, so that a saved forecaster finds it again
     frame = pd.DataFrame(columns)
     if time:
@@ -75,6 +76,13 @@ def select_history(
     used = "; ".join(f"{role}: {listing(names)}" for role, names in roles.items() if names)
     notes = [*table.notes, used if times else f"no time column, so rows are taken in order; {used}"]
     return History(frame.reset_index(drop=True), time, targets, series, knowns, notes)
+
+
+def _lookalikes(ids: pd.Series) -> list[str]:
+    """Return a note on ids that may be one series, typed in two ways."""
+    spellings = pd.Series(ids.cat.categories.astype(str))
+    alike = spellings[spellings.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)]
+    return [f"took these as separate series, though they look alike: {listing(alike)}"] if len(alike) else []
 
 
 def _find_all(table: Table, given: Sequence[str], option: str) -> list[str]:

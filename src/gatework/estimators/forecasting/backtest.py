@@ -51,7 +51,7 @@ def summarise(rows: pd.DataFrame) -> pd.DataFrame:
     scores |= {"mase": error / rows["scale"], "seasonal_naive_mase": naive / rows["scale"]}
     scores |= {f"coverage{n}": rows["actual"].between(rows[f"lo{n}"], rows[f"hi{n}"]) for n in (80, 95)}
     windows = rows.groupby("window")
-    counts = {"values": windows.size(), "season": windows["season"].first()}
+    counts = {"values": windows.size(), "season": windows["season"].last()}
     return pd.DataFrame(counts).join(pd.DataFrame(scores).groupby(rows["window"]).mean()).reset_index()
 
 

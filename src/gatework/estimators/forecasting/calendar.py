@@ -84,7 +84,7 @@ class Calendar:
 
     @property
     def seasons(self) -> tuple[int, ...]:
-        """The lengths in steps of the hour, day, week and year, where those could be seasons."""
+        """The lengths in steps of the day, week and year, and for minutes the hour, where those could be seasons."""
         per_slot, workdays = len(self.slots) or 1, self.weekdays.count("1")
         if self.unit == "number":
             return ()
@@ -93,7 +93,9 @@ class Calendar:
         elif self.unit == "workday":
             whole, year = [per_slot, per_slot * workdays], per_slot * round(workdays * 365 / 7)
         else:
-            whole, year = [span / self.step for span in (DAY // 24, DAY, 7 * DAY)], 365 * DAY / self.step
+            # With steps over a minute, the day's cycle holds the hour's, which would only hide it.
+            spans = (DAY // 24, DAY, 7 * DAY) if self.step <= DAY // 1440 else (DAY, 7 * DAY)
+            whole, year = [span / self.step for span in spans], 365 * DAY / self.step
         lengths = [length for length in whole if length % 1 == 0] + [year]
         return tuple(round(length) for length in lengths if length >= 2)
 

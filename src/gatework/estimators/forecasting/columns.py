@@ -172,7 +172,7 @@ def _is_time_index(table: pd.DataFrame, roles: Columns) -> bool:
 def _holds_dates(column: pd.Series | pd.Index) -> bool:
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
         return column.dtype.kind in "MO"
-    return bool(pd.Index(column.array[:20]).astype(str).str.match(r"\d{4}-\d\d(-\d\d|$)").all())
+    return bool(pd.Index(column.array[:20]).astype(str).str.match(r"\d{4}-\d\d$|\d+[-/.]\d\d?[-/.]\d\d").all())
 
 
 def _levels(column: pd.Series) -> list[str] | None:

@@ -16,7 +16,7 @@ from gatework.estimators.forecasting.columns import Columns, as_table
 from gatework.estimators.forecasting.model import Model
 from gatework.estimators.forecasting.panel import Panel
 from gatework.estimators.forecasting.series import Series
-from gatework.estimators.forecasting.times import as_times
+from gatework.estimators.forecasting.times import distinct_times
 from gatework.language.cell import Cell
 from gatework.language.model import check_size
 from gatework.storage import Tree
@@ -128,15 +128,14 @@ class Forecaster(Estimator):
         columns, calendar = roles.completed(table), self.history_.calendar
         if columns.time is None:
             return Panel.read(table, columns)
-        dated = isinstance(as_times(table[columns.time].iloc[:100]), pd.DatetimeIndex)
-        if self.history_.columns.time is None or dated == (calendar.unit == "number"):
+        _, times = distinct_times(table[columns.time])
+        if self.history_.columns.time is None or isinstance(times, pd.DatetimeIndex) == (calendar.unit == "number"):
             panel = Panel.read(table, columns)
             return replace(panel, calendar=replace(panel.calendar, holidays=()))  # the model's steps allow for none
-        panel = Panel.read(table, columns, calendar)
-        gaps = np.concatenate([np.diff(np.flatnonzero(~np.isnan(s.values))) for s in panel.series])
-        if len(gaps) > 2 and gaps.min() > 1:
-            raise ValueError(f"expected history at the fitted frequency, got values {gaps.min()} or more steps apart")
-        return panel
+        gaps = np.diff(calendar.ticks(times)) / calendar.step
+        if len(gaps) > 2 and gaps.min() > 1.5:
+            raise ValueError(f"expected history at the fitted frequency, got rows {gaps.min():.0f} or more steps apart")
+        return Panel.read(table, columns, calendar)
 
     def _fitted_tree(self) -> Tree:
         return {"model": self.model_.to_tree(), "history": self.history_.to_tree(), "horizon": self.horizon_}

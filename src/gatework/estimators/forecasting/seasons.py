@@ -7,6 +7,7 @@ import numpy as np
 from gatework.estimators.forecasting.series import Values
 
 LONGEST = 1500
+LIKELY_DAYS = (24, 48, 96, 144)  # steps; in data with no dates, such a season suggests a week too
 MOST_SERIES = 200  # that are examined
 MOST_STEPS = 20_000  # of each
 
@@ -29,10 +30,14 @@ def find_seasons(panel: Sequence[Values], candidates: Sequence[int]) -> tuple[in
     for season in candidates:
         if season <= LONGEST:
             keep_if_strong(season, 0, 0.5)  # lenient, since the blend can ignore a false season
-    for _ in range(2 if examined and not seasons else 0):
+    if seasons or not examined:
+        return tuple(seasons)
+    for _ in range(2):
         for season in sorted(set(_peaks(examined))):
             if all(season >= 3 * other or 3 * season <= other for other in seasons):
                 keep_if_strong(season, 0.2, 3)
+    if not candidates and len(seasons) == 1 and seasons[0] in LIKELY_DAYS:
+        keep_if_strong(7 * seasons[0], 0, 0.5)
     return tuple(sorted(seasons))
 
 
