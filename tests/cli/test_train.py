@@ -128,6 +128,7 @@ def test_wide_tables_leave_out_ids_and_names():
         ("train classifier data.csv --save out", "at least 5 examples"),
         ("train classifier data.csv --save out --series b", "row 3: expected one label"),
         ("train regressor data.csv --save out", "row 2"),
+        ("train regressor bare.tsv --save out", "no header"),
         ("train tagger data.csv --save out", "CoNLL-U"),
         ("train text data.csv --save out --cell tree", "'tree'"),
         ("inspect data.csv", "not a whole safetensors file"),
@@ -138,6 +139,7 @@ def test_wide_tables_leave_out_ids_and_names():
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # as Python does outside a test run
 def test_a_mistake_gets_one_line(command, message, capsys):
     Path("data.csv").write_text("a,b,label\n1,2,yes\n3,2,no\n")
+    Path("bare.tsv").write_text("1\t2.5\n3\t4.5\n5\t1.5\n")
     gw.Sequential(1, [gw.Dense(1)]).save("network")
     assert main(command.split()) != 0
     captured = capsys.readouterr()

@@ -1,7 +1,10 @@
+from itertools import chain, repeat
+
 import numpy as np
 import pytest
 
 import gatework as gw
+from gatework.estimators import base
 
 
 def sentences(rng, count):
@@ -27,6 +30,12 @@ def test_a_saved_tagger_gives_a_list_for_each_sentence(fitted, rng, tmp_path):
     assert gw.load(tmp_path / "model").predict([[], words]) == [[], tags]
     assert fitted.predict([]) == []
     assert fitted.score([words], [["never seen", *tags[1:]]]) == 0.75
+
+
+def test_a_budget_that_preparation_used_up_still_leaves_time_to_train(rng, monkeypatch):
+    readings = chain([0], repeat(1e6))
+    monkeypatch.setattr(base, "perf_counter", lambda: next(readings))
+    assert gw.SequenceTagger(random_state=0, max_seconds=1000).fit(*sentences(rng, 80)).score(*sentences(rng, 50)) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,11 @@ import numpy as np
 from gatework.cli.columns import Columns, likely_target
 from gatework.cli.output import note
 from gatework.cli.readers import Table, read_conllu, read_table, read_text, read_ts, read_ucr
+from gatework.cli.readers.cells import mostly
 from gatework.cli.readers.text import quote
 from gatework.estimators.spelling import split_words
 
-NUMBERS_ONLY = re.compile(r"(?i)([-+.,;\d\se\"]|nan)*")
+NUMBER = re.compile(r"(?i)\W*(\d[\W\de]*|nan\W*)")  # loosely, so that the UCR reader can name a bad one
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,9 @@ class Source:
 
     def _is_ucr(self, columns: Columns) -> bool:
         """The UCR archive's files have no header: each line is a label and then numbers."""
-        _, *rest = re.split(r"[\t ,;]+", self.text().lstrip().partition("\n")[0], maxsplit=1)
-        return not (columns.inputs or columns.targets) and bool(rest) and bool(NUMBERS_ONLY.fullmatch(rest[0]))
+        if columns.inputs or columns.targets or columns.arrangement == "long":
+            return False
+        return mostly(NUMBER, re.split(r"[\t ,;]+", self.text().lstrip().partition("\n")[0].strip())[1:])
 
 
 def _as_type(labels: Any, target: type) -> Any:
@@ -94,6 +96,10 @@ def _targets(table: Table, columns: Columns, rows: list[Any], target: type) -> A
         if len(columns.targets) > 1:
             raise ValueError(f"expected one column in --target, got {len(columns.targets)}")
         labels = table.labels(columns.targets[0]).astype(str).to_numpy(str)
+        if len(set(labels)) > max(20, 0.8 * len(labels)):
+            raise ValueError(
+                f"expected classes in {quote(columns.targets[0])}, but nearly every row differs: see --target"
+            )
         for own in rows:
             if len(others := own[labels[own] != labels[own[0]]]):
                 first, other = quote(labels[own[0]]), quote(labels[others[0]])

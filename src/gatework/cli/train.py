@@ -89,7 +89,9 @@ def train(
             Kind.regressor: (gw.SequenceRegressor, scoring.score_regressor),
             Kind.tagger: (gw.SequenceTagger, scoring.score_tagger),
         }[kind]
-        model = estimator(**options) if kind == Kind.tagger else estimator(**options, channels_first=False)
+        if kind != Kind.tagger:
+            options["channels_first"] = False  # the readers leave no doubt
+        model = estimator(**options)
         score = _fit_and_score(model, examples, test_examples, judge)
         model.columns_ = examples.columns and asdict(examples.columns)
     model.save(save)

@@ -18,7 +18,7 @@ from gatework.files import PathLike
 from gatework.language.cell import Cell
 
 CELLS = {name.lower(): cell for name, cell in vars(cells).items() if isinstance(cell, Cell)}
-OPERATIONS_PER_SECOND = 1e11  # that one core is assumed to manage, when a model is sized for a time budget
+OPERATIONS_PER_SECOND = 2e11  # that one core manages at best, when a model is sized for a time budget
 
 
 def generator_from(state: Any) -> np.random.Generator:
@@ -33,7 +33,8 @@ class Fitting:
 
     cell: Cell
     rng: np.random.Generator
-    deadline: float  # on the clock of `perf_counter`; infinite without a budget
+    budget: float  # in seconds; infinite if there is none
+    deadline: float  # on the clock of `perf_counter`
     progress: bool
 
     def seed(self) -> int:
@@ -41,8 +42,11 @@ class Fitting:
         return int(self.rng.integers(2**63))
 
     def seconds(self, share: float = 1.0) -> float | None:
-        """A share of the time that is left, as `Trainer.fit` takes it: None without a budget, and never zero."""
-        return None if self.deadline == inf else max(1e-3, share * (self.deadline - perf_counter()))
+        """A share of the time that is left, as `Trainer.fit` takes it: None without a budget.
+
+        Some always counts as left, since a model that is a little late is better than one that was never trained.
+        """
+        return None if self.budget == inf else share * max(self.deadline - perf_counter(), self.budget / 5)
 
     def work(self, share: float = 1.0) -> float:
         """Roughly how many operations fit into a share of the time that is left; infinite without a budget."""
@@ -86,7 +90,7 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             raise ValueError(f"expected cell to be made by @cell, or one of {', '.join(CELLS)}, got {self.cell!r}")
         if cell.size is not None:
             raise ValueError(f"expected a cell without a size, which the estimator chooses, got {cell!r}")
-        return Fitting(cell, generator_from(self.random_state), perf_counter() + budget, self.progress)
+        return Fitting(cell, generator_from(self.random_state), float(budget), perf_counter() + budget, self.progress)
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file that `gatework.load` reads, with all that prediction needs."""
@@ -101,15 +105,13 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             options["cell"] = next((name for name, cell in CELLS.items() if cell is self.cell), repr(self.cell))
         if not isinstance(self.random_state, Real):
             options["random_state"] = None
-        return {"options": options, "columns": getattr(self, "columns_", None), "fitted": self._fitted_tree()}
+        return {"options": options, "fitted": self._fitted_tree()}
 
     @classmethod
     def from_tree(cls, tree: storage.Tree) -> Self:
         """The reverse of `to_tree`."""
         estimator = cls(**tree["options"])
         estimator._restore(tree["fitted"])
-        if tree["columns"] is not None:  # which columns of a table `gatework train` read, for `gatework predict`
-            estimator.columns_ = tree["columns"]
         return estimator
 
     @abstractmethod

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gatework.estimators.committee import Targets
-from gatework.estimators.labels import labels_from_tree, labels_to_tree, list_labels
+from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, list_labels
 from gatework.estimators.series import SeriesEstimator
 from gatework.estimators.series_model import SeriesModel
 from gatework.estimators.string_model import StringModel
@@ -63,6 +63,7 @@ class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from sequences and their labels, which are strings, whole numbers or booleans."""
         fitting = self._begin_fit()
+        self._forget()
         strings = _read_strings(X)
         inputs: list[Any] = self._read_series(X) if strings is None else strings
         labels = _read_labels(y, len(inputs))
@@ -138,8 +139,8 @@ def _read_labels(y: Any, count: int) -> Array:
     labels: Array = column_or_1d(y, warn=True)
     if len(labels) != count:
         raise ValueError(f"expected a label for each of {count} sequences, got {len(labels)}")
-    if labels.dtype == object and len(kinds := {type(label).__name__ for label in labels}) > 1:
-        raise ValueError(f"expected labels of one type with none missing, got {' and '.join(sorted(kinds))}")
+    if labels.dtype.kind in "OU":  # NumPy would spell a missing label among strings as "nan"
+        labels = label_array(np.asarray(y, object).ravel().tolist())
     check_classification_targets(labels)
     return labels
 

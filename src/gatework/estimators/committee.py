@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gatework.estimators.base import Fitting
-from gatework.estimators.lessons import Lessons, make_trainer
+from gatework.estimators.lessons import Lessons, make_trainer, teach
 from gatework.language.cell import Cell
 from gatework.layers import Bidirectional, Dense, Dropout, Last, Layers, Max, Mean, Parallel
 from gatework.losses import CROSS_ENTROPY
@@ -41,7 +41,7 @@ class Targets:
         order = rng.permutation(len(self.values))
         if self.are_classes:
             order = order[np.argsort(self.values[order], kind="stable")]
-        return [order[start::count] for start in range(min(count, len(order)))]
+        return [rng.permutation(order[start::count]) for start in range(min(count, len(order)))]
 
 
 class Course(NamedTuple):
@@ -72,7 +72,7 @@ def train_committee(
         loss = CROSS_ENTROPY if targets.are_classes else "mse"
         lessons = Lessons(np.delete(rows, fold), lambda r: (altered(r), targets.values[r]), course.updates, fitting.rng)
         trainer = make_trainer(net, loss, fitting, course.lr, course.weight_decay)
-        lessons.teach(trainer, fitting, 0.9 / (len(course.folds) - index))
+        teach(trainer, fitting, lessons, epochs=1, share=0.9 / (len(course.folds) - index))
         held_out[fold] = committee_scores([net], plain, fold)
     return members, held_out
 

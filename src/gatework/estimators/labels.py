@@ -1,9 +1,20 @@
-"""Labels that are strings, numbers or booleans, in messages and in files."""
+"""Labels that are strings, numbers or booleans, as given, in messages and in files."""
+
+from typing import Any
 
 import numpy as np
 
 from gatework.network.data import Array
 from gatework.storage import Tree
+
+
+def label_array(labels: list[Any]) -> Array:
+    """Labels of one type, with none missing."""
+    kinds = {"strings" if isinstance(label, str) else "numbers" for label in labels}
+    array = np.array(labels)
+    if len(kinds) > 1 or array.dtype == object or (array != array).any():
+        raise ValueError("expected labels that are all strings or all numbers, with none missing")
+    return array
 
 
 def labels_to_tree(labels: Array) -> Tree:

@@ -17,7 +17,7 @@ from gatework.training.trainer import Trainer
 BATCH_SIZE = 32
 
 
-def ramp(done: float) -> float:
+def _ramp(done: float) -> float:
     """The learning rate's factor: a short rise, then a straight fall to zero."""
     return min(0.05 + done / 0.02, 1 - done)
 
@@ -25,6 +25,13 @@ def ramp(done: float) -> float:
 def make_trainer(net: Network, loss: Loss, fitting: Fitting, lr: float, weight_decay: float) -> Trainer:
     """A trainer with AdamW, whose short memory of squared gradients suits short runs."""
     return Trainer(net, loss, AdamW(lr, (0.9, 0.99), weight_decay=weight_decay), fitting.seed())
+
+
+def teach(trainer: Trainer, fitting: Fitting, *data: Any, share: float = 1.0, **options: Any) -> None:
+    """`Trainer.fit`, cut short if a share of the time that is left runs out."""
+    if fitting.seconds():  # one idle update, so that compiling does not use up the schedule
+        trainer.fit(*data, **options, schedule=lambda done: 0, max_seconds=1e-9, progress=False)
+    trainer.fit(*data, **options, schedule=_ramp, max_seconds=fitting.seconds(share), progress=fitting.progress)
 
 
 def work_per_step(net: Network) -> int:
@@ -56,7 +63,3 @@ class Lessons:
                 waiting = np.concatenate([waiting, self.rng.permutation(self.rows)])
             yield self.make(waiting[:BATCH_SIZE])
             waiting = waiting[BATCH_SIZE:]
-
-    def teach(self, trainer: Trainer, fitting: Fitting, share: float = 1.0) -> None:
-        """Train on them all, or for a share of the time that is left if that ends sooner."""
-        trainer.fit(self, epochs=1, schedule=ramp, max_seconds=fitting.seconds(share), progress=fitting.progress)

@@ -49,6 +49,7 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from series and their targets. In a signal, NaN marks a step with no target."""
         fitting = self._begin_fit()
+        self._forget()
         series = self._read_series(X)
         if y is None:
             raise ValueError("SequenceRegressor requires y to be passed, but the target y is None")
@@ -63,7 +64,7 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
         mean, scale = mean_and_scale([columns])
         targets = Targets((columns - mean) / scale, len(mean))
         self.model_, held_out = SeriesModel.fit(series, targets, fitting)
-        self.trust_, self.mean_ = _weigh(held_out, targets.values) * scale, mean
+        self.trust_, self.mean_ = _weigh(held_out, targets.values) * columns.std(0), mean
         self.target_shape_ = values.shape[1:]
         return self
 

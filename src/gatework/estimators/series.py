@@ -1,7 +1,7 @@
 """Numeric sequences as users give them, and as the estimators work on them: a list of (time, channels)."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils import Tags, check_array
@@ -9,6 +9,10 @@ from sklearn.utils.validation import validate_data
 
 from gatework.estimators.base import Estimator
 from gatework.network.data import Array
+from gatework.storage import Tree
+
+# What scikit-learn, and `gatework train`, note about a table that was trained on.
+TABLE_ATTRIBUTES = "n_features_in_", "feature_names_in_", "columns_"
 
 
 class SeriesEstimator(Estimator):
@@ -18,8 +22,6 @@ class SeriesEstimator(Estimator):
 
     def _read_series(self, X: Any, channels: int | None = None) -> list[Array]:
         """Check X. `channels` is None in `fit`, and afterwards what `fit` saw."""
-        if channels is None:
-            self._forget()
         if _is_collection(X) and not (channels is None and _is_nested_table(X)):
             series = [self._one_series(each, index) for index, each in enumerate(X)]
         else:  # a table with a row for each series, whose columns must stay the same
@@ -66,6 +68,21 @@ class SeriesEstimator(Estimator):
         """Drop what an earlier fit left, since another kind of data sets other attributes."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
             delattr(self, name)
+
+    def to_tree(self) -> Tree:
+        """The fitted estimator as JSON data and arrays."""
+        known = {name: getattr(self, name, None) for name in TABLE_ATTRIBUTES}
+        table = {name: np.asarray(value).tolist() for name, value in known.items() if value is not None}
+        return {**super().to_tree(), "table": table}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        """The reverse of `to_tree`."""
+        estimator = super().from_tree(tree)
+        for name in tree["table"].keys() & TABLE_ATTRIBUTES:
+            value = tree["table"][name]
+            setattr(estimator, name, np.array(value, object) if isinstance(value, list) else value)
+        return estimator
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

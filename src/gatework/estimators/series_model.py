@@ -24,7 +24,8 @@ from gatework.network.data import Array
 from gatework.storage import Tree
 
 OSCILLATORS = 4096  # for a small collection
-RESERVOIR_ROWS = 8000  # examples that the read-out is fitted to, at most
+RESERVOIR_ROWS = 4000  # examples that the read-out is fitted to, at most
+RESERVOIR_WORK = 1e12  # operations, at most
 FRAMES = 32  # that the committee reads from a series of the usual length
 UPDATES = 200, 4000  # for each member: at least, and at most
 
@@ -110,8 +111,11 @@ def _outlines(series: Sequence[Array]) -> Array:
 
 def _reservoir_plan(series: list[Array], targets: Targets, fitting: Fitting) -> tuple[Array, int]:
     """The rows to use and the number of oscillators, so that neither running nor solving takes long."""
-    work = min(2e12, fitting.work(0.3))
-    rows = np.concatenate(targets.folds(10, fitting.rng))[: max(100, min(RESERVOIR_ROWS, int(work / 2e7)))]
+    work = min(RESERVOIR_WORK, fitting.work(0.15))
+    count = int(np.clip(work / 2e7, 100, RESERVOIR_ROWS))
+    rows = np.concatenate(targets.folds(10, fitting.rng))[:count]
+    # Each oscillator costs about as much as a hundred channels do. The solve is cubic in the smaller of the rows
+    # and the features, of which there are three for each oscillator.
     running = work / (sum(series[row].size + 100 * len(series[row]) for row in rows) * 6)
     solving = np.inf if 200 * len(rows) ** 3 < work else (work / 50 / len(rows)) ** 0.5 / 3
     return np.sort(rows), round_width(min(running, solving), 64, OSCILLATORS)
@@ -119,9 +123,9 @@ def _reservoir_plan(series: list[Array], targets: Targets, fitting: Fitting) -> 
 
 def _fit_committee(frames: Frames, targets: Targets, fitting: Fitting) -> tuple[list[Network], Array]:
     count = len(targets.values)
-    size = 48 if count < 1000 else 96
+    # A few examples need all three folds to judge the committee by; many can spare a tenth for good.
+    size, folds = (48, targets.folds(3, fitting.rng)) if count < 1000 else (64, targets.folds(10, fitting.rng)[:1])
     layers = [Dense(size, "relu"), *summary_layers(fitting.cell(size), targets.width, 0.2 * targets.are_classes)]
-    folds = targets.folds(3, fitting.rng) if count < 3000 else targets.folds(10, fitting.rng)[:1]
     course = Course(folds, int(np.clip(40 * count / BATCH_SIZE, *UPDATES)), lr=8e-3, weight_decay=0.05)
     # A value often depends on the very length and timing that stretching would change; a class seldom does.
     altered = partial(frames, rng=fitting.rng) if targets.are_classes else frames

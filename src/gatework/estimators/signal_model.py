@@ -7,7 +7,7 @@ import numpy as np
 
 from gatework.cells import GRU
 from gatework.estimators.base import Fitting
-from gatework.estimators.lessons import make_trainer, ramp, round_width, work_per_step
+from gatework.estimators.lessons import make_trainer, round_width, teach, work_per_step
 from gatework.estimators.series import held, mean_and_scale
 from gatework.graph import Shape
 from gatework.layers import Dense, Normalize
@@ -100,9 +100,9 @@ def _train_in_rounds(net: Network, training: list[Recording], validation: list[R
     """Ever longer rounds, while they pay: a noisy signal is soon done, and a clean one keeps gaining."""
     x, y = zip(*training, strict=True)
     steps, windows = sum(map(len, x)), ceil(max(map(len, x)) / WINDOW)
-    rows = ROWS * max(1, WINDOW // 2 // max(map(len, x)))  # more of them if they are short
-    rows = min(rows, max(ROWS, len(x) // 4))
+    rows = max(ROWS, min(len(x) // 4, ROWS * WINDOW // 2 // max(map(len, x))))  # more, if they are many and short
     updates_per_epoch = ceil(len(x) / rows) * windows
+    # No round takes more than two updates for each step of data.
     most_epochs = min(MAX_WORK / (steps * work_per_step(net)), 2 * steps / updates_per_epoch)
     trainer = make_trainer(net, "mse", fitting, lr=6e-3, weight_decay=min(0.1, 400 / steps))
     best_loss, best = inf, dict(net.params)
@@ -110,8 +110,7 @@ def _train_in_rounds(net: Network, training: list[Recording], validation: list[R
         epochs = max(1, updates // updates_per_epoch)
         if updates > ROUNDS[0] and (epochs > most_epochs or fitting.out_of_time):
             break
-        seconds = fitting.seconds()
-        trainer.fit(x, y, epochs, rows, truncate=WINDOW, schedule=ramp, max_seconds=seconds, progress=fitting.progress)
+        teach(trainer, fitting, x, y, epochs, rows, truncate=WINDOW)
         loss, before = trainer.evaluate(*zip(*validation, strict=True)), best_loss
         if not loss >= before:  # also if there was nothing to validate on
             best_loss, best = loss, dict(net.params)

@@ -1,10 +1,10 @@
 """Text as tokens, and each token as the ids of its features, so that an unseen word still means something."""
 
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
-from itertools import chain, groupby
+from itertools import groupby
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from gatework.network.data import Array
 
 UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
-MAX_FEATURES = 200_000
+MAX_FEATURES = 40_000  # in each field
 
 
 def split_words(text: str) -> list[str]:
@@ -60,8 +60,11 @@ class Vocabulary:
     @classmethod
     def fit(cls, sequences: Iterable[list[tuple[str, ...]]]) -> Self:
         """Keep the commonest features. One that came only once is kept only if it is a whole token."""
-        counts = [Counter(column) for column in zip(*chain.from_iterable(sequences), strict=True)]
-        common = (count.most_common(MAX_FEATURES // len(counts) * 2) for count in counts)
+        counts: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        for features in sequences:
+            for field, column in enumerate(zip(*features, strict=True)):
+                counts[field].update(column)
+        common = (count.most_common(MAX_FEATURES) for count in counts.values())
         return cls([[feature for feature, n in pairs if n > 1 or not field] for field, pairs in enumerate(common)])
 
     def encode(self, features: list[tuple[str, ...]]) -> Array:

@@ -25,6 +25,7 @@ WIDTH = 64
 EPOCHS = 8
 MIN_UPDATES = 100
 TOKENS = 2e7  # that the whole committee reads in training, at most
+WORK_PER_TOKEN = 3e6  # with the handling of its features
 
 
 @dataclass(frozen=True)
@@ -41,9 +42,8 @@ class StringModel:
     def fit(cls, strings: Sequence[str], targets: Targets, fitting: Fitting) -> tuple[Self, Array]:
         """The model, and the scores that each example got from parts of it that had not seen the example."""
         by_character = bool(np.median([len(split_words(string)) for string in strings]) < 3)
-        features = [_features(string, by_character) for string in strings]
-        vocabulary = Vocabulary.fit(features)
-        ids = [vocabulary.encode(each) for each in features]
+        vocabulary = Vocabulary.fit(_features(string, by_character) for string in strings)
+        ids = [vocabulary.encode(_features(string, by_character)) for string in strings]
         folds = targets.folds(5, fitting.rng)
         rarity = np.log((1 + len(ids)) / (1 + _bags(ids, np.ones(vocabulary.size)).getnnz(axis=0))) + 1
         rarity[: len(vocabulary.fields)] = 0  # the ids of unknown features
@@ -106,7 +106,7 @@ def _fit_committee(
 ) -> tuple[list[Network], Array]:
     batch_tokens = BATCH_SIZE * np.mean([len(each) for each in ids])
     updates = max(MIN_UPDATES, min(EPOCHS * len(ids) / BATCH_SIZE, TOKENS / batch_tokens))
-    members = max(1, int(min(TOKENS, fitting.work() / 1e6) / (updates * batch_tokens)))
+    members = max(1, int(min(TOKENS, fitting.work() / WORK_PER_TOKEN) / (updates * batch_tokens)))
     embedding = Embedding(WIDTH, len(vocabulary.fields), init={"E.x": normal(0.05)})
     layers = [embedding, *summary_layers(fitting.cell(WIDTH), targets.width, 0.4)]
     return train_committee(

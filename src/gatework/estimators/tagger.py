@@ -8,13 +8,14 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.base import Estimator
-from gatework.estimators.labels import labels_from_tree, labels_to_tree, list_labels
-from gatework.estimators.lessons import BATCH_SIZE, Lessons, make_trainer, round_width, work_per_step
+from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, list_labels
+from gatework.estimators.lessons import BATCH_SIZE, Lessons, make_trainer, round_width, teach, work_per_step
 from gatework.estimators.spelling import Forgetting, Vocabulary, word_features
 from gatework.language.initializers import normal
 from gatework.layers import Bidirectional, Dense, Dropout, Embedding
 from gatework.losses import CROSS_ENTROPY
 from gatework.network import Network, Sequential
+from gatework.network.data import Array
 from gatework.storage import Tree
 
 EPOCHS = 40
@@ -56,7 +57,9 @@ class SequenceTagger(Estimator):
         updates = max(MIN_UPDATES, int(epochs * len(ids) / BATCH_SIZE))
         altered = Forgetting(ids, fitting.rng)
         lessons = Lessons(np.arange(len(ids)), lambda r: (altered(r), [targets[i] for i in r]), updates, fitting.rng)
-        lessons.teach(make_trainer(self.network_, CROSS_ENTROPY, fitting, lr=8e-3, weight_decay=0.1), fitting)
+        teach(
+            make_trainer(self.network_, CROSS_ENTROPY, fitting, lr=8e-3, weight_decay=0.1), fitting, lessons, epochs=1
+        )
         return self
 
     def predict(self, X: Iterable[Iterable[str]]) -> list[list[Any]]:
@@ -69,7 +72,7 @@ class SequenceTagger(Estimator):
         """The share of tokens that get the right tag."""
         sentences, tags = _read_examples(X, y)
         predicted = chain.from_iterable(self.predict(sentences))
-        return float(np.mean([guess == tag for guess, tag in zip(predicted, tags, strict=True)]))
+        return float(np.mean([guess == tag for guess, tag in zip(predicted, tags.tolist(), strict=True)]))
 
     def describe(self) -> str:
         """The tags, and the network that gives them."""
@@ -97,8 +100,8 @@ def _read_sentences(X: Iterable[Iterable[str]]) -> list[list[str]]:
     return [[str(token) for token in sentence] for sentence in _read_lists(X, "tokens")]
 
 
-def _read_examples(X: Iterable[Iterable[str]], y: Iterable[Iterable[Any]]) -> tuple[list[list[str]], list[Any]]:
-    """The sentences, and all their tags in one list."""
+def _read_examples(X: Iterable[Iterable[str]], y: Iterable[Iterable[Any]]) -> tuple[list[list[str]], Array]:
+    """The sentences, and all their tags in one array."""
     sentences, tag_lists = _read_sentences(X), _read_lists(y, "tags")
     if len(sentences) != len(tag_lists):
         raise ValueError(f"expected tags for each of {len(sentences)} sentences, got {len(tag_lists)} lists")
@@ -108,6 +111,4 @@ def _read_examples(X: Iterable[Iterable[str]], y: Iterable[Iterable[Any]]) -> tu
     tags = list(chain.from_iterable(tag_lists))
     if not tags:
         raise ValueError("expected at least one tagged token, got none")
-    if any(tag is None or tag != tag for tag in tags) or len({isinstance(tag, str) for tag in tags}) > 1:
-        raise ValueError("expected tags that are all strings or all numbers, with none missing")
-    return sentences, tags
+    return sentences, label_array(tags)

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.base import Estimator, Fitting, generator_from
-from gatework.estimators.lessons import make_trainer, ramp
+from gatework.estimators.lessons import make_trainer, teach
 from gatework.estimators.sampling import Sampler
 from gatework.estimators.text_plan import DEFAULT_CELL, DEFAULT_WORK, WINDOW, Architecture, Regimen
 from gatework.losses import CROSS_ENTROPY
@@ -129,16 +129,16 @@ class TextGenerator(Estimator):
         return f"{len(self.alphabet_):,} distinct characters\n{self.network_!r}"
 
     def _fitted_tree(self) -> Tree:
-        architecture = asdict(self.architecture_)
-        return {"alphabet": self.alphabet_, "architecture": architecture, "network": self.network_.to_tree()}
+        alphabet, architecture = list(self.alphabet_), asdict(self.architecture_)
+        return {"alphabet": alphabet, "architecture": architecture, "network": self.network_.to_tree()}
 
     def _restore(self, tree: Tree) -> None:
-        self.alphabet_, self.architecture_ = str(tree["alphabet"]), Architecture(**tree["architecture"])
+        self.alphabet_, self.architecture_ = "".join(tree["alphabet"]), Architecture(**tree["architecture"])
         self.network_ = Network.from_tree(tree["network"])
 
 
 def _work(fitting: Fitting) -> float:
-    return DEFAULT_WORK if fitting.deadline == inf else fitting.work()
+    return DEFAULT_WORK if fitting.budget == inf else fitting.work()
 
 
 def _check_text(text: object) -> str:
@@ -179,15 +179,7 @@ def _train(net: Network, ids: Array, regimen: Regimen, fitting: Fitting, gently:
     y = [ids[start : start + regimen.piece] for start in starts]
     x = [_inputs(targets) for targets in y]
     epochs = max(1, round(regimen.epochs))
-    make_trainer(net, CROSS_ENTROPY, fitting, regimen.lr / (4 if gently else 1), regimen.weight_decay).fit(
-        x[held_out:],
-        y[held_out:],
-        epochs,
-        regimen.rows,
-        truncate=WINDOW,
-        validation=(x[:held_out], y[:held_out]) if held_out else None,
-        patience=epochs,
-        max_seconds=fitting.seconds(),
-        schedule=ramp,
-        progress=fitting.progress,
-    )
+    validation = (x[:held_out], y[:held_out]) if held_out else None
+    trainer = make_trainer(net, CROSS_ENTROPY, fitting, regimen.lr / (4 if gently else 1), regimen.weight_decay)
+    training = x[held_out:], y[held_out:], epochs, regimen.rows
+    teach(trainer, fitting, *training, truncate=WINDOW, validation=validation, patience=epochs)

@@ -1,0 +1,111 @@
+"""Accuracy and time of the estimators' defaults on public data, as a Markdown table.
+
+Usage: python -m benchmarks.estimators DATA [NAME ...] [--seeds 3]
+
+DATA holds classify/*.ts, text/trec-*.label, text/tinyshakespeare.txt, tagging/en_ewt-ud-*.conllu and
+signal/SNLS80mV.csv. Each fit runs in a new process with an empty cache, so its time includes compiling.
+"""
+
+import argparse
+import multiprocessing
+import os
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import gatework as gw
+from gatework.cli.readers import read_conllu, read_text, read_ts
+
+SERIES = "JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand"
+
+
+def timed_fit(model, *data):
+    """Seconds by the clock, and of processor time on all threads."""
+    began = time.perf_counter(), time.process_time()
+    model.fit(*data)
+    return time.perf_counter() - began[0], time.process_time() - began[1]
+
+
+def classify(model, training, test):
+    seconds = timed_fit(model, *training)
+    return [model.score(*test)], seconds
+
+
+def series(name, data, seed):
+    splits = (read_ts(data / f"classify/{name}_{split}.ts") for split in ("TRAIN", "TEST"))
+    return classify(gw.SequenceClassifier(random_state=seed), *splits)
+
+
+def trec(data, seed):
+    def read(split):
+        lines = read_text(data / f"text/trec-{split}.label", "latin-1").strip().split("\n")
+        return [line.partition(" ")[2] for line in lines], [line.partition(":")[0] for line in lines]
+
+    return classify(gw.SequenceClassifier(random_state=seed), read("train"), read("test"))
+
+
+def upos(data, seed):
+    splits = (read_conllu(data / f"tagging/en_ewt-ud-{split}.conllu") for split in ("dev", "test"))
+    return classify(gw.SequenceTagger(random_state=seed), *splits)
+
+
+def silverbox(data, seed):
+    v1, v2 = np.loadtxt(data / "signal/SNLS80mV.csv", delimiter=",", skiprows=1, usecols=(0, 1), unpack=True)
+    training, tests = slice(40_650, 105_712), (slice(105_712, 127_400), slice(100, 40_575))
+    model = gw.SequenceRegressor(random_state=seed)
+    seconds = timed_fit(model, [v1[training]], [v2[training]])
+    errors = ((model.predict([v1[test]])[0] - v2[test])[50:] for test in tests)
+    return [1000 * np.sqrt(np.mean(error**2)) for error in errors], seconds
+
+
+def shakespeare(max_seconds, data, seed):
+    text = read_text(data / "text/tinyshakespeare.txt")
+    cut, model = int(0.9 * len(text)), gw.TextGenerator(random_state=seed, max_seconds=max_seconds)
+    seconds = timed_fit(model, text[:cut])
+    return [model.evaluate(text[cut:])], seconds
+
+
+# For each name: the function, what it measures, the target, and the target in seconds.
+CASES = {
+    **{name: (partial(series, name), "accuracy", "", 5) for name in SERIES},
+    "trec": (trec, "accuracy", "0.89", 20),
+    "upos": (upos, "accuracy", "0.92", 30),
+    "silverbox": (silverbox, "RMSE in mV: multisine, arrow", "1.49, 2.80", 120),
+    "shakespeare": (partial(shakespeare, None), "nats per character", "1.52", 40),
+    "shakespeare-long": (partial(shakespeare, 590), "nats per character", "1.50", 600),
+}
+
+
+def run_cold(function, data, seed):
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["XDG_CACHE_HOME"] = cache
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            return process.submit(function, data, seed).result()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("names", nargs="*", help=f"any of {', '.join(CASES)}; all by default")
+    parser.add_argument("--seeds", type=int, default=3, help="how many to average over")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(CASES):
+        parser.error(f"expected names among {', '.join(CASES)}, got {', '.join(unknown)}")
+    print("| data | measure | result | target | seconds | target | processor seconds |\n|" + " --- |" * 7)
+    means = {}
+    for name in options.names or CASES:
+        function, measure, target, allowed = CASES[name]
+        figures, seconds = zip(*(run_cold(function, options.data, seed) for seed in range(options.seeds)), strict=True)
+        means[name], (clock, processor) = np.mean(figures, axis=0), np.mean(seconds, axis=0)
+        result = ", ".join(f"{figure:.3f}" for figure in means[name])
+        print(f"| {name} | {measure} | {result} | {target} | {clock:.1f} | {allowed} | {processor:.1f} |", flush=True)
+        if name == SERIES[-1] and means.keys() >= set(SERIES):
+            print(f"| mean of those four | accuracy | {np.mean([means[n] for n in SERIES]):.3f} | 0.986 | | | |")
+
+
+if __name__ == "__main__":
+    main()
