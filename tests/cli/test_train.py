@@ -14,7 +14,9 @@ import gatework as gw
 from gatework.cli import main
 from gatework.cli.columns import Columns
 from gatework.cli.examples import Source
-from gatework.estimators import series_model, signal_model, string_model, tagger, text_plan
+from gatework.estimators import tagger
+from gatework.estimators.series import signal as signal_model, whole as series_model
+from gatework.estimators.text import plan as text_plan, whole as string_model
 
 
 @pytest.fixture(autouse=True)

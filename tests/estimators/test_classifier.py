@@ -6,7 +6,7 @@ import pytest
 
 import gatework as gw
 from gatework.estimators.classifier import _calibrate
-from gatework.estimators.spelling import split_words
+from gatework.estimators.text.spelling import split_words
 
 
 def waves(rng, count):

@@ -4,7 +4,7 @@ from scipy.signal import lfilter
 from sklearn.metrics import r2_score
 
 import gatework as gw
-from gatework.estimators.series import held
+from gatework.estimators.series.inputs import held
 
 
 def circuit(rng, steps):

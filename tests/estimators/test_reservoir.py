@@ -2,7 +2,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import gatework as gw
-from gatework.estimators.reservoir import Oscillators, make_reservoir, pooled_features
+from gatework.estimators.series.reservoir import Oscillators, make_reservoir, pooled_features
 
 
 def test_pooled_features_match_filters_run_by_scipy(rng):

@@ -12,7 +12,9 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 import gatework as gw
-from gatework.estimators import series_model, tagger, text_plan
+from gatework.estimators import tagger
+from gatework.estimators.series import whole as series_model
+from gatework.estimators.text import plan as text_plan
 
 ESTIMATORS = gw.SequenceClassifier, gw.SequenceRegressor, gw.SequenceTagger, gw.TextGenerator
 

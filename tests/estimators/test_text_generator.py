@@ -5,8 +5,8 @@ import pytest
 from scipy.special import log_softmax
 
 import gatework as gw
-from gatework.estimators.sampling import Sampler
-from gatework.estimators.text_plan import DEFAULT_WORK, Architecture
+from gatework.estimators.text.plan import DEFAULT_WORK, Architecture
+from gatework.estimators.text.sampling import Sampler
 
 WORDS = ["猫🐈 ", "пёс "]  # equally likely, and 3.5 characters long on average
 

@@ -12,7 +12,7 @@ from gatework.cli.output import note
 from gatework.cli.readers import Table, read_conllu, read_table, read_text, read_ts, read_ucr
 from gatework.cli.readers.cells import mostly
 from gatework.cli.readers.text import quote
-from gatework.estimators.spelling import split_words
+from gatework.estimators.text.spelling import split_words
 
 NUMBER = re.compile(r"(?i)\W*(\d[\W\de]*|nan\W*)")  # loosely, so that the UCR reader can name a bad one
 

@@ -77,7 +77,7 @@ def predict(
 def _columns(model: Any, inputs: list[str] | None, series: str | None, time: str | None) -> Columns:
     """The columns that `gatework train` read, or else the arrangement that suits the model; then the user's word."""
     from gatework.cli.columns import Columns
-    from gatework.estimators.string_model import StringModel
+    from gatework.estimators.text.whole import StringModel
 
     inner = getattr(model, "model_", None)
     arrangement: Arrangement = "text" if isinstance(inner, StringModel) else "long" if series or not inner else "wide"

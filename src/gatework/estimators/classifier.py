@@ -13,9 +13,9 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gatework.estimators.committee import Targets
 from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, list_labels
-from gatework.estimators.series import SeriesEstimator
-from gatework.estimators.series_model import SeriesModel
-from gatework.estimators.string_model import StringModel
+from gatework.estimators.series.inputs import SeriesEstimator
+from gatework.estimators.series.whole import SeriesModel
+from gatework.estimators.text.whole import StringModel
 from gatework.language.cell import Cell
 from gatework.network.data import Array
 from gatework.storage import Tree

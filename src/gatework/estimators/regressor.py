@@ -10,9 +10,9 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.committee import Targets
-from gatework.estimators.series import SeriesEstimator, mean_and_scale
-from gatework.estimators.series_model import SeriesModel
-from gatework.estimators.signal_model import fill_gaps, fit_signal
+from gatework.estimators.series.inputs import SeriesEstimator, mean_and_scale
+from gatework.estimators.series.signal import fill_gaps, fit_signal
+from gatework.estimators.series.whole import SeriesModel
 from gatework.language.cell import Cell
 from gatework.network import Network, Stream
 from gatework.network.data import Array

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from gatework.estimators.base import Estimator
 from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, list_labels
 from gatework.estimators.lessons import BATCH_SIZE, Lessons, make_trainer, round_width, teach, work_per_step
-from gatework.estimators.spelling import Forgetting, Vocabulary, word_features
+from gatework.estimators.text.spelling import Forgetting, Vocabulary, word_features
 from gatework.language.initializers import normal
 from gatework.layers import Bidirectional, Dense, Dropout, Embedding
 from gatework.losses import CROSS_ENTROPY

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.base import Estimator, Fitting, generator_from
 from gatework.estimators.lessons import make_trainer, teach
-from gatework.estimators.sampling import Sampler
-from gatework.estimators.text_plan import DEFAULT_CELL, DEFAULT_WORK, WINDOW, Architecture, Regimen
+from gatework.estimators.text.plan import DEFAULT_CELL, DEFAULT_WORK, WINDOW, Architecture, Regimen
+from gatework.estimators.text.sampling import Sampler
 from gatework.losses import CROSS_ENTROPY
 from gatework.network import Network, Sequential
 from gatework.network.data import Array

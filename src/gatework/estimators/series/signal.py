@@ -8,7 +8,7 @@ import numpy as np
 from gatework.cells import GRU
 from gatework.estimators.base import Fitting
 from gatework.estimators.lessons import make_trainer, round_width, teach, work_per_step
-from gatework.estimators.series import held, mean_and_scale
+from gatework.estimators.series.inputs import held, mean_and_scale
 from gatework.graph import Shape
 from gatework.layers import Dense, Normalize
 from gatework.network import Network, Sequential

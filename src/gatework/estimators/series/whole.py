@@ -13,10 +13,10 @@ import numpy as np
 
 from gatework.estimators.base import Fitting
 from gatework.estimators.committee import AT_ONCE, Course, Targets, committee_scores, summary_layers, train_committee
-from gatework.estimators.frames import Frames, Scaling
 from gatework.estimators.lessons import BATCH_SIZE, round_width
 from gatework.estimators.readout import Readout
-from gatework.estimators.reservoir import make_reservoir, pooled_features
+from gatework.estimators.series.frames import Frames, Scaling
+from gatework.estimators.series.reservoir import make_reservoir, pooled_features
 from gatework.language.model import check_size
 from gatework.layers import Dense
 from gatework.network import Network, Sequential

@@ -14,7 +14,7 @@ from gatework.estimators.base import Fitting
 from gatework.estimators.committee import Course, Targets, committee_scores, summary_layers, train_committee
 from gatework.estimators.lessons import BATCH_SIZE
 from gatework.estimators.readout import Readout
-from gatework.estimators.spelling import Forgetting, Vocabulary, character_features, split_words, word_features
+from gatework.estimators.text.spelling import Forgetting, Vocabulary, character_features, split_words, word_features
 from gatework.language.initializers import normal
 from gatework.layers import Embedding
 from gatework.network import Network, Sequential
