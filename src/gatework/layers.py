@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -122,8 +123,9 @@ class _Pooling(Block):
             raise ValueError(f"{self} has no time axis to pool over: an earlier layer has already pooled it")
         return Signal.of(self.pool(x))
 
+    @abstractmethod
     def pool(self, x: Signal) -> Node:
-        raise NotImplementedError
+        """One vector for each sequence."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

@@ -39,7 +39,7 @@ def _print_window(module: Module, direction: int) -> Value:
     Its last argument points to (time, steps, rows): it advances the first and sets the others. Going backward
     it fills the window from its end, so that rows are in the same order as on the tape.
     """
-    f = module.function(f"window{direction % 3}", POINTER, POINTER, INT, POINTER)
+    f = module.function("window", POINTER, POINTER, INT, POINTER)
     task, sequences, size, cursor = f.args
     t, steps, rows = Variable(number(cursor, 0)), Variable(f.integer(0)), Variable(f.integer(0))
     longest = number(sequences, LENGTH)
@@ -135,7 +135,7 @@ class _Share:
         task.slot(Task.ROW).store(row)
         task.slot(Task.COUNT).store(count)
         for kernel in kernels:
-            function = print_kernel(self.module, f"kernel{len(self.module.functions)}", self.plan, kernel)
+            function = print_kernel(self.module, self.plan, kernel)
             if kernel.splits:
                 team = number(self.slots, Frame.TEAM).at_most(count.at_least(2) * kernel.weights // SPLIT_WEIGHTS)
                 f.call(self.parallel, frame.data(self.slots, Frame.BOARD), function, task, team)

@@ -1,6 +1,6 @@
 """Print the part of a kernel that follows its products: the equations, one vector of one row at a time."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 
 from gatework.backends.native import functions
 from gatework.backends.native.functions import ELEMENTWISE, REDUCERS
@@ -30,19 +30,17 @@ class Equations:
                 address = self.memory.kept(node, row)
                 address.store(functions.across_lanes(REDUCERS[node.op][0], address.load(self.f.vector)))
 
-    def row(self, row: Value, start: Value | int, stop: Value | int, product: Callable[[Node, Value], Value]) -> None:
-        """Compute and store some columns of a row. `product` finds a product's value at a column."""
+    def row(self, row: Value, start: Value | int, stop: Value | int, products: Mapping[Node, Value]) -> None:
+        """Compute and store some columns of a row. `products` has the address of each one's row."""
         f, kernel = self.f, self.kernel
         sources = {node: self._source(node, row) for node in kernel.loads + kernel.computes + kernel.results}
+        sources |= products
         partials = {node: Variable(sources[node].load(f.vector)) for node in self.reductions}
         with f.loop(start, stop, f.lanes) as column:
             values = {node: self._load(sources[node], column, node.width) for node in kernel.loads}
             for node in kernel.computes:
                 args = [values[arg] for arg in value_args(node)]
-                is_product = node.op == "product"
-                values[node] = (
-                    product(node, column) if is_product else self._compute(node, args, sources[node], row, column)
-                )
+                values[node] = self._compute(node, args, sources[node], row, column)
             # Stores come last, because a delay's carry and an array updated in place are read above.
             for node in kernel.results:
                 value = values[node] if node in values else values[node.args[-1]]
@@ -87,7 +85,7 @@ class Equations:
                 return f.positions(column).cast("sitofp", "float")
             case "input" if node.width > 1:
                 return load_part(source, column, node.width)
-            case "input" | "slice" | "gather" | "delay" | "final":
+            case "input" | "product" | "slice" | "gather" | "delay" | "final":
                 return self._load(source, column, node.width)
             case "broadcast" | "copy":
                 [value] = node.args

@@ -11,6 +11,7 @@ from gatework.backends.native.ir import INT, POINTER, Value
 from gatework.graph import Axes, Graph, Type
 
 WINDOW = 128  # rows, so that a window's values stay in cache between its stages
+CHUNK = WINDOW // 2  # the most sequences that a thread takes at a time
 
 
 class Frame(IntEnum):

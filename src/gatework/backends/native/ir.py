@@ -24,10 +24,11 @@ class Module:
         self.target = target
         self.functions: list[Function] = []
         self.declarations: set[str] = set()
+        self.routines: dict[Callable[[Function], None], Function] = {}
 
     def function(self, name: str, *types: str, exported: bool = False) -> Function:
         """A new function that returns nothing."""
-        self.functions.append(Function(self, name, types, exported))
+        self.functions.append(Function(self, name if exported else f"{name}{len(self.functions)}", types, exported))
         return self.functions[-1]
 
     def __str__(self) -> str:
@@ -157,6 +158,11 @@ class Value:
         """Write through a pointer."""
         self.function.write(f"store {value}, {self}, align 4")
 
+    def prefetch(self) -> None:
+        """Start bringing what a pointer points to into the cache."""
+        for_reading, nearest_cache, is_data = (self.function.constant("i32", flag) for flag in (0, 3, 1))
+        self.function.intrinsic("prefetch.p0", "void", self, for_reading, nearest_cache, is_data)
+
     def slot(self, index: Value | int) -> Value:
         """A pointer moved by 64-bit slots."""
         return self + index * 2
@@ -236,6 +242,14 @@ class Function:
     def call(self, callee: Value, *args: Value | int) -> None:
         """Call a function of this module, or through a pointer."""
         self.write(f"call void {callee.name}({', '.join(str(self.integer(arg)) for arg in args)})")
+
+    def call_routine(self, body: Callable[[Function], None], *args: Value | int) -> None:
+        """Call the function that `body` prints. Equal bodies are printed, and compiled, only once."""
+        routines = self.module.routines
+        if body not in routines:
+            routines[body] = self.module.function("routine", *(self.integer(arg).type for arg in args))
+            body(routines[body])
+        self.call(routines[body].address, *args)
 
     def intrinsic(self, name: str, result: str, *args: Value) -> Value:
         """Call one of LLVM's own functions."""

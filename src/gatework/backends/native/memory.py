@@ -13,7 +13,7 @@ class Memory:
 
     def __init__(self, function: Function, plan: Plan) -> None:
         self.function, self.plan = function, plan
-        self.task, self.part, self.parts = function.args
+        self.task, self.part, self.parts = function.args[:3]
         self._known: dict[Hashable, Value] = {}
         self.count = self._slot(Task.COUNT)
 

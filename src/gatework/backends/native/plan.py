@@ -69,6 +69,11 @@ class Kernel:
         return [node for node in self.computes if node.op == "product"]
 
     @property
+    def strip_size(self) -> int:
+        """The most vectors of one product that a tile has."""
+        return max((strips[0].vectors for strips in self.strips.values()), default=0)
+
+    @property
     def weights(self) -> int:
         """Multiply-adds for each row."""
         matrices = [matrix for node in self.products for matrix, _ in terms(node)]
@@ -115,7 +120,7 @@ class Plan:
         self.kernels = [kernel for phase in phases if (kernel := self._kernel(phase, scopes)).results]
         # Large weights are read from far away, so each visit should serve many rows.
         looped_weights = max((kernel.weights for kernel in self.kernels if kernel.place.looped), default=0)
-        self.chunk = 32 if 0 < looped_weights <= 2**17 else 64
+        self.least_chunk = 12 if looped_weights <= 2**18 else frame.CHUNK
 
         self.size, self.tape_width, self.packed_size = frame.task_size(len(self.arrays)), 0, 0
         self.tile_size = max((self._tile_size(kernel) for kernel in self.kernels), default=0)
@@ -168,8 +173,7 @@ class Plan:
         return kernel
 
     def _tile_size(self, kernel: Kernel) -> int:
-        vectors = max((strips[0].vectors for strips in kernel.strips.values()), default=0)
-        return round_up(tiles.HEIGHTS[0] * len(kernel.products) * vectors * self.target.lanes, CACHE_LINE)
+        return round_up(tiles.HEIGHTS[0] * len(kernel.products) * kernel.strip_size * self.target.lanes, CACHE_LINE)
 
     def _reserve(self, words: int) -> int:
         offset, self.size = self.size, self.size + round_up(words, CACHE_LINE)
@@ -184,7 +188,7 @@ class Plan:
         if scope == Scope.TAPE:
             self.tape_width += stride
             return Buffer(scope, self.tape_width - stride, stride)
-        rows = frame.WINDOW if scope == Scope.WINDOW else self.chunk
+        rows = frame.WINDOW if scope == Scope.WINDOW else frame.CHUNK
         return Buffer(scope, self._reserve((rows + 1) * stride), stride)  # tiles and slices read a little past
 
     def _accumulator(self, node: Node) -> Accumulator:

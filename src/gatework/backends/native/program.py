@@ -202,7 +202,7 @@ def _load(description: str, processor: target.Target) -> Program:
     def build() -> bytes:
         plan = Plan(graph, processor)
         needs = Needs(
-            plan.size, plan.tape_width, plan.packed_size, len(plan.cleared), plan.chunk, plan.cost, plan.splits
+            plan.size, plan.tape_width, plan.packed_size, len(plan.cleared), plan.least_chunk, plan.cost, plan.splits
         )
         return json.dumps(needs).encode() + b"\n" + assemble(print_program(plan))
 

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatework.backends.layout import round_up
+from gatework.backends.native.frame import CHUNK
 from gatework.backends.native.plan import MAX_TEAM
 from gatework.graph import Axes, Shape
 
 MIN_WORK = 2**21  # multiply-adds that repay waking a thread
-TAPE_BUDGET = 2**26  # words; past this, long sequences go a few at a time
+CACHED_TAPE = 2**20  # words that a later sweep can hope to find in the cache
+LARGE_TAPE = 2**26  # past this, saving memory matters more than speed
 
 
 class Batch(NamedTuple):
@@ -48,7 +50,7 @@ class Needs(NamedTuple):
     tape_width: int
     packed_size: int
     summed_size: int
-    chunk: int
+    least_chunk: int
     cost: int
     splits: bool
 
@@ -86,7 +88,8 @@ def share(batch: Batch, needs: Needs, threads: int) -> Sharing:
     bounds[0], bounds[-1] = 0, size
 
     largest = max(1, int((bounds[1:] - bounds[:-1]).max()))
-    chunk = min(needs.chunk, max(4, TAPE_BUDGET // max(1, batch.steps * needs.tape_width)))
+    tape = max(1, batch.steps * needs.tape_width)  # of one sequence
+    chunk = min(CHUNK, max(needs.least_chunk, CACHED_TAPE // tape // 6 * 6), max(4, LARGE_TAPE // tape))
     chunk = min(chunk, round_up(-(-largest // -(-largest // chunk)), 2))  # chunks of about equal size
     tape_rows = round_up(1 + (int(rows[min(chunk, size) - 1]) if size else 0), 16)
     sequences = np.concatenate([bounds, np.stack([order, starts[order], lengths[order]], 1).ravel()], dtype=np.int64)

@@ -1,7 +1,6 @@
 """Print the code that runs before and after the sweeps: packing weights, and collecting the threads' sums."""
 
-from functools import cache
-from itertools import count
+from typing import NamedTuple
 
 from gatework.backends.native import frame
 from gatework.backends.native.frame import Frame
@@ -19,29 +18,28 @@ def print_pack(module: Module, plan: Plan) -> Value:
     """A function of (frame, part, parts) that copies each matrix into panels."""
     f = module.function("pack_part", POINTER, INT, INT)
     slots, part, parts = f.args
-    routine = cache(lambda transposed: _pack_matrix(module, transposed))
     for (matrix, transposed), offset in plan.panels.items():
         source = frame.data(slots, Frame.PARAMETERS) + plan.parameters.start(matrix.attr)
         outputs, inputs = matrix.type.shape[:: -1 if transposed else 1]
-        f.call(routine(transposed), frame.data(slots, Frame.PACKED) + offset, source, outputs, inputs, part, parts)
+        panels = frame.data(slots, Frame.PACKED) + offset
+        f.call_routine(_PackMatrix(transposed), panels, source, outputs, inputs, part, parts)
     return f.address
 
 
-def _pack_matrix(module: Module, transposed: bool) -> Value:
-    """Copy square blocks. Past the matrix's last row that row is read again, to stay inside the buffer."""
-    f = module.function(f"pack_matrix{transposed:d}", POINTER, POINTER, INT, INT, INT, INT)
-    panels, matrix, outputs, inputs, part, parts = f.args
-    lanes = f.lanes
-    panel_size = (inputs + (lanes - 1)) // lanes * lanes * lanes
-    with f.loop(*_my_part((outputs + (lanes - 1)) // lanes, part, parts)) as panel, f.loop(0, inputs, lanes) as k:
-        top, height, left, width = (
-            (k, inputs, panel * lanes, outputs) if transposed else (panel * lanes, outputs, k, inputs)
-        )
-        block = [(matrix + (top + i).at_most(height - 1) * width + left).load(f.vector) for i in range(lanes)]
-        corner = panels + panel * panel_size + k * lanes
-        for i, vector in enumerate(block if transposed else _transpose(block)):
-            (corner + i * lanes).store(vector)
-    return f.address
+class _PackMatrix(NamedTuple):
+    transposed: bool
+
+    def __call__(self, f: Function) -> None:
+        """Copy square blocks. Past the matrix's last row that row is read again, to stay inside the buffer."""
+        panels, matrix, outputs, inputs, part, parts = f.args
+        lanes = f.lanes
+        panel_size = (inputs + (lanes - 1)) // lanes * lanes * lanes
+        with f.loop(*_my_part((outputs + (lanes - 1)) // lanes, part, parts)) as panel, f.loop(0, inputs, lanes) as k:
+            (top, height), (left, width) = [(panel * lanes, outputs), (k, inputs)][:: -1 if self.transposed else 1]
+            block = [(matrix + (top + i).at_most(height - 1) * width + left).load(f.vector) for i in range(lanes)]
+            corner = panels + panel * panel_size + k * lanes
+            for i, vector in enumerate(block if self.transposed else _transpose(block)):
+                (corner + i * lanes).store(vector)
 
 
 def _transpose(rows: list[Value]) -> list[Value]:
@@ -58,23 +56,21 @@ def print_collect(module: Module, plan: Plan) -> Value:
     """A function of (frame, part, parts) that adds every share's sums to the totals, in a fixed order."""
     f = module.function("collect", POINTER, INT, INT)
     slots, part, parts = f.args
-    numbers = count()
-    routine = cache(lambda kind: kind(module.function(f"collect{next(numbers)}", *[POINTER] * 2, *[INT] * 4)))
 
     def collect(node: Node, totals: Value, task: Value) -> None:
         accumulator = plan.accumulators[node]
         sums = task + accumulator.offset
         if node.op == "total":
             with f.when(part.equals(0)):
-                f.call(routine(_add_doubles), totals, sums, 0, node.width, node.args[0].width // node.width, 0)
+                f.call_routine(_add_doubles, totals, sums, node.width, node.args[0].width // node.width)
             return
         start, stop = _my_part(f.integer(node.type.shape[0]), part, parts)
-        add = routine(_add_transposed if accumulator.transposed else _add_rows)
+        add = _add_transposed if accumulator.transposed else _add_rows
         if accumulator.flags is None:
-            f.call(add, totals, sums, start, stop, node.width, accumulator.stride)
+            f.call_routine(add, totals, sums, start, stop, node.width, accumulator.stride)
             return
         with f.loop(start, stop) as row, f.when((task + accumulator.flags + row).load("i32").differs(0)):
-            f.call(add, totals, sums, row, row + 1, node.width, accumulator.stride)
+            f.call_routine(add, totals, sums, row, row + 1, node.width, accumulator.stride)
 
     with f.loop(0, frame.number(slots, Frame.SHARES)) as share:
         task = frame.data(slots, Frame.SCRATCH) + share * frame.number(slots, Frame.SHARE_SIZE)
@@ -84,30 +80,25 @@ def print_collect(module: Module, plan: Plan) -> Value:
     return f.address
 
 
-def _add_rows(f: Function) -> Value:
+def _add_rows(f: Function) -> None:
     totals, sums, start, stop, width, stride = f.args
     with f.loop(start, stop) as row, f.loop(0, width, f.lanes) as column:
-        address = totals + row * width
-        store_part(
-            address, column, width, load_part(address, column, width) + (sums + row * stride + column).load(f.vector)
-        )
-    return f.address
+        address, more = totals + row * width, (sums + row * stride + column).load(f.vector)
+        store_part(address, column, width, load_part(address, column, width) + more)
 
 
-def _add_transposed(f: Function) -> Value:
+def _add_transposed(f: Function) -> None:
     totals, sums, start, stop, width, stride = f.args
     with f.loop(start, stop) as row, f.loop(0, width) as column:
         address = totals + row * width + column
         address.store(address.load("float") + (sums + column * stride + row).load("float"))
-    return f.address
 
 
-def _add_doubles(f: Function) -> Value:
+def _add_doubles(f: Function) -> None:
     """Each total gains `width` adjacent sums."""
-    totals, sums, start, stop, width, _ = f.args
-    with f.loop(start, stop) as row:
+    totals, sums, count, width = f.args
+    with f.loop(0, count) as row:
         total = Variable((totals + row).load("float").cast("fpext", "double"))
         with f.loop(0, width) as column:
             total.set(total.get() + sums.slot(row * width + column).load("double"))
         (totals + row).store(total.get().cast("fptrunc", "float"))
-    return f.address
