@@ -24,6 +24,7 @@ class Board(IntEnum):
     ARGUMENT = 2
     PARTS = 3
     YIELD = 4  # the system's function that lets another thread have the core
+    IN_USE = 5  # set for the whole of a call, whose next job may come after any pause
     FINISHED = 16  # on a cache line of its own
     SIZE = 32
 
@@ -49,9 +50,10 @@ def print_worker(target: Target) -> Module:
     """A module whose function "serve" of a board works until it has been idle for a while."""
     module = Module(target)
     f = module.function("serve", POINTER, exported=True)
-    spins = Variable(f.integer(0))
+    [board], spins = f.args, Variable(f.integer(0))
     with flushing_denormals(f), f.during(lambda: spins.get() < IDLE_SPINS):
-        _help(f.args[0], spins)
+        _help(board, spins)
+        spins.set((spins.get() & (SPINS_PER_YIELD - 1)).where(_read(board, Board.IN_USE).equals(1), spins.get()))
     return module
 
 

@@ -7,13 +7,14 @@ from gatework.backends.native.board import flushing_denormals, print_parallel
 from gatework.backends.native.frame import WINDOW, Frame, Task, number
 from gatework.backends.native.ir import INT, POINTER, Module, Value, Variable
 from gatework.backends.native.kernels import print_kernel
-from gatework.backends.native.plan import SPLIT_WEIGHTS, Kernel, Plan
+from gatework.backends.native.plan import Kernel, Plan
 from gatework.backends.native.transfers import print_collect, print_pack
 from gatework.graph import Axes
 from gatework.graph.signatures import FORWARD
 from gatework.passes.schedule import ONCE
 
 INDEX, START, LENGTH = range(3)
+PART_WORK = 2**17  # multiply-adds that outlast the microsecond that handing them to another thread takes
 
 
 def print_program(plan: Plan) -> Module:
@@ -126,6 +127,7 @@ class _Share:
                 stage = list(group)
                 if stage[0].place.looped:
                     with f.loop(0, steps) as step:
+                        task.slot(Task.STEP).store(step)
                         self._run(stage, *(number(task, step * 2 + Task.STEPS + i) for i in (0, 1)))
                 else:
                     self._run(stage, f.integer(0) if direction == FORWARD else WINDOW - rows, rows)
@@ -137,7 +139,8 @@ class _Share:
         for kernel in kernels:
             function = print_kernel(self.module, self.plan, kernel)
             if kernel.splits:
-                team = number(self.slots, Frame.TEAM).at_most(count.at_least(2) * kernel.weights // SPLIT_WEIGHTS)
+                worthwhile = (count.at_least(2) * kernel.weights // PART_WORK).at_least(1)
+                team = number(self.slots, Frame.TEAM).at_most(worthwhile)
                 f.call(self.parallel, frame.data(self.slots, Frame.BOARD), function, task, team)
             else:
                 f.call(function, task, 0, 1)

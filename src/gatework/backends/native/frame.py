@@ -39,10 +39,11 @@ class Task(IntEnum):
 
     ROW = 0  # the first row of the window that a kernel is to run on
     COUNT = 1
-    TAPE_SHIFT = 2  # from a row of the window to that row of the tape
-    TAPE_ROWS = 3
-    PARAMETERS = 4
-    PACKED = 5
+    STEP = 2  # within the window
+    TAPE_SHIFT = 3  # from a row of the window to that row of the tape
+    TAPE_ROWS = 4
+    PARAMETERS = 5
+    PACKED = 6
     INDICES = 8  # for each row of the window, its sequence
     POSITIONS = INDICES + WINDOW  # and its place on the time axis
     STEPS = POSITIONS + WINDOW  # for each step in the window, its (row, count)

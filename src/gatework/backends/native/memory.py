@@ -15,7 +15,7 @@ class Memory:
         self.function, self.plan = function, plan
         self.task, self.part, self.parts = function.args[:3]
         self._known: dict[Hashable, Value] = {}
-        self.count = self._slot(Task.COUNT)
+        self.count, self.step = self._slot(Task.COUNT), self._slot(Task.STEP)
 
     def kept(self, node: Node, row: Value | int) -> Value:
         """A row of a value that the plan keeps."""

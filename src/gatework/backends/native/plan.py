@@ -120,7 +120,7 @@ class Plan:
         self.kernels = [kernel for phase in phases if (kernel := self._kernel(phase, scopes)).results]
         # Large weights are read from far away, so each visit should serve many rows.
         looped_weights = max((kernel.weights for kernel in self.kernels if kernel.place.looped), default=0)
-        self.least_chunk = 12 if looped_weights <= 2**18 else frame.CHUNK
+        self.least_chunk = 6 * max(2, round(looped_weights**0.5 / 256))
 
         self.size, self.tape_width, self.packed_size = frame.task_size(len(self.arrays)), 0, 0
         self.tile_size = max((self._tile_size(kernel) for kernel in self.kernels), default=0)
@@ -168,8 +168,8 @@ class Plan:
         kernel = Kernel(phase.place, phase.width, list(filter(is_loaded, needed)), computes, results, {})
         vectors = self.padded(phase.width) // self.target.lanes
         if operands := [{vector: vector.width for _, vector in terms(node)} for node in kernel.products]:
-            tall = tiles.strips(operands, vectors, tiles.HEIGHTS[0], self.target)
-            kernel.strips = {1: tiles.strips(operands, vectors, 1, self.target), **dict.fromkeys(tiles.HEIGHTS, tall)}
+            kernel.strips[1] = tiles.single_strips(operands, vectors, large=kernel.weights >= SPLIT_WEIGHTS)
+            kernel.strips |= dict.fromkeys(tiles.HEIGHTS, tiles.tall_strips(operands, vectors, self.target))
         return kernel
 
     def _tile_size(self, kernel: Kernel) -> int:

@@ -33,14 +33,16 @@ def _multiply_add(scalars: Sequence[Value], columns: Sequence[tuple[Value, Sums]
 
 
 @contextmanager
-def _each_strip(vectors: int, step: Value, part: tuple[Value, Value] | None) -> Iterator[tuple[Value, Value]]:
+def _each_strip(
+    vectors: int, step: Value, part: tuple[Value, Value] | None, reverse: Value | None = None
+) -> Iterator[tuple[Value, Value]]:
     """Loop over all strips, or those of one (part, parts), giving the first vector of each and how many it has."""
     f = step.function
-    start, stop = f.integer(0), f.integer(vectors)
+    start, stop = f.integer(0), (step + (vectors - 1)) // step
     if part:
-        strips = (step + (vectors - 1)) // step
-        start, stop = (strips * (part[0] + end) // part[1] * step for end in (0, 1))
-    with f.loop(start, stop, step) as first:
+        start, stop = (stop * (part[0] + end) // part[1] for end in (0, 1))
+    with f.loop(start, stop) as strip:
+        first = (strip if reverse is None else (start + stop - 1 - strip).where(reverse, strip)) * step
         yield first, step.at_most(vectors - first)
 
 
@@ -53,8 +55,10 @@ def print_products(memory: Memory, kernel: Kernel) -> None:
     finished = memory.task + plan.tiles + memory.part * plan.tile_size
     equations = _print_equations(memory, kernel)
     part = (memory.part, memory.parts) if kernel.splits else None
+    # Every other step starts with the weights that the last one ended with, which are still in the cache.
+    reverse = (memory.step & 1).equals(1) if kernel.place.looped else None
 
-    with _each_strip(plan.padded(kernel.width) // f.lanes, step, part) as (first, vectors):
+    with _each_strip(plan.padded(kernel.width) // f.lanes, step, part, reverse) as (first, vectors):
         next_row = Variable(f.integer(0))
         with f.during(lambda: next_row.get() < memory.count):
             top = next_row.get()
@@ -168,7 +172,7 @@ def print_outer(memory: Memory, node: Node) -> None:
     accumulator = plan.accumulators[node]
     down, across = node.args[::-1] if accumulator.transposed else node.args
     vectors = plan.padded(across.width) // f.lanes
-    strips = tuple(strip.vectors for strip in tiles.strips([{down: 1}], vectors, TALL, plan.target))
+    strips = tuple(strip.vectors for strip in tiles.tall_strips([{down: 1}], vectors, plan.target))
     shape = _Outer(
         down.width, vectors, strips, plan.buffers[down].stride, plan.buffers[across].stride, accumulator.stride
     )

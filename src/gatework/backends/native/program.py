@@ -123,8 +123,11 @@ class Program:
             self._code.call(name, slots(board))
         else:
             with pool.lock:
-                pool.wake(helpers)
-                self._code.call(name, slots(pool.board))
+                try:
+                    pool.wake(helpers)
+                    self._code.call(name, slots(pool.board))
+                finally:
+                    pool.rest()
 
     def _job(self, batch: Batch) -> _Job:
         key = batch.size, batch.steps, get_threads()

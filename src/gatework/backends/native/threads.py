@@ -62,7 +62,8 @@ class Pool:
         self._alarms: list[threading.Lock] = []
 
     def wake(self, count: int) -> None:
-        """Have this many workers watch the board for a while."""
+        """Have this many workers watch the board, until a moment after `rest`."""
+        self.board[Board.IN_USE] = 1
         while len(self._alarms) < count:
             alarm = threading.Lock()
             threading.Thread(target=self._work, args=(_worker_code(), alarm), name="gatework", daemon=True).start()
@@ -70,6 +71,10 @@ class Pool:
         for alarm in self._alarms[:count]:
             if alarm.locked():
                 alarm.release()
+
+    def rest(self) -> None:
+        """Let the workers go to sleep."""
+        self.board[Board.IN_USE] = 0
 
     def _work(self, code: Code, alarm: threading.Lock) -> None:
         address = self.board.ctypes.data_as(ctypes.c_char_p)

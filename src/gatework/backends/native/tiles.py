@@ -24,9 +24,19 @@ class Strip(NamedTuple):
     turns: list[list[Column]]
 
 
-def strips(operands: Operands, vectors: int, height: int, target: Target) -> list[Strip]:
-    """The strip that repeats across the width, and then the narrower one that ends it, if any."""
-    limit = IN_FLIGHT if height == 1 else (target.registers - 1) // (height + 1)
+def tall_strips(operands: Operands, vectors: int, target: Target) -> list[Strip]:
+    """The strips for several rows: as many columns as the registers hold, beside their weights and one scalar."""
+    columns = (target.registers - 1) // (HEIGHTS[0] + 1)
+    return _strips(operands, vectors, HEIGHTS[0], columns, widest=columns)
+
+
+def single_strips(operands: Operands, vectors: int, *, large: bool) -> list[Strip]:
+    """The strips for one row. Large weights arrive too slowly to use many sums, and narrow strips divide better."""
+    return _strips(operands, vectors, 1, IN_FLIGHT, widest=max(1, 4 // len(operands)) if large else IN_FLIGHT)
+
+
+def _strips(operands: Operands, vectors: int, height: int, limit: int, widest: int) -> list[Strip]:
+    """The strip that repeats across the width, and then the narrower one that ends it, if any. A turn has `limit` columns."""
     # Products that read the same vectors share their loads when they are in one turn.
     kinds = [list(lengths) for lengths in operands]
     order = sorted(range(len(operands)), key=lambda product: (-len(kinds[product]), kinds.index(kinds[product])))
@@ -40,7 +50,7 @@ def strips(operands: Operands, vectors: int, height: int, target: Target) -> lis
         return repeats * _cycles(strip(size), operands, height) + _cycles(strip(rest), operands, height)
 
     # The narrowest strip that is about the fastest has the least code, and the fewest weights to keep in cache.
-    costs = {size: cycles(size) for size in range(1, min(vectors, limit) + 1)}
+    costs = {size: cycles(size) for size in range(1, min(vectors, widest) + 1)}
     size = min(size for size, cost in costs.items() if cost <= 1.01 * min(costs.values()))
     return [strip(size)] + ([strip(vectors % size)] if vectors % size else [])
 
