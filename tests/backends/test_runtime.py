@@ -17,7 +17,7 @@ from oracles import assert_close
 
 import gatework as gw
 from gatework.backends.native import Batch, cache, jit, scratch, threads
-from gatework.backends.native.board import print_worker
+from gatework.backends.native.board import print_workers
 from gatework.backends.native.driver import print_program
 from gatework.backends.native.plan import Plan
 from gatework.backends.native.sharing import Needs, share
@@ -137,7 +137,7 @@ def test_code_for_other_systems_calls_nothing_outside_itself(processor):
     layers = [gw.Embedding(9), gw.Dropout(0.1), gw.LSTM(200), gw.Dense(7, "softplus")]
     graph = gw.Sequential(50, layers).programs.graph(dropout=True)
     graph = Objective("cross_entropy", 1, False).graph(graph, list(graph.parameters))
-    for module in (print_program(Plan(graph, processor)), print_worker(processor)):
+    for module in (print_program(Plan(graph, processor)), print_workers(processor)):
         assert jit.assemble(module)
         with jit.optimized(module) as (machine, parsed):
             assembly = machine.emit_assembly(parsed)

@@ -172,10 +172,12 @@ def _narrows(node: Node) -> bool:
 
 
 def _must_be_flat(node: Node) -> bool:
-    return node.op in (*STANDALONE, "output", "total") or (node.op == "product" and not is_light(node))
+    return node.op in STANDALONE or (node.op == "product" and not is_light(node))
 
 
 def _earliest_stage(group: list[Node], ready: int) -> int:
+    if group[0].op in ("output", "total"):  # at once, while the value is in a register
+        return ready
     looped = Place(0, ready, 0).looped
     return ready + (not looped if len(group) > 1 else looped)
 

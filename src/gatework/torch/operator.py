@@ -18,6 +18,7 @@ from gatework.backends.native.program import Arrays, has_rows
 from gatework.graph import Axes, Graph, Shape, Type
 from gatework.passes.split import gradient_of, split
 from gatework.torch.memory import SMALL, borrow
+from gatework.torch.threads import on_pytorch_threads
 
 
 def suits_kernels(tensors: Iterable[Tensor]) -> bool:
@@ -118,7 +119,7 @@ class Operator:
     def run(self, program: Program, batch: Batch, flat: Floats, arrays: Arrays) -> list[Tensor]:
         """The graph's outputs, from a program that has them among its own."""
         outputs = [self._new(name, node.type, batch, arrays) for name, node in self.graph.outputs.items()]
-        program.run(_pack(program, flat), arrays, batch)
+        _run(program, flat, arrays, batch)
         return outputs
 
     def differentiate(self, program: Program, batch: Batch, flat: Floats, arrays: Arrays) -> list[Tensor | None]:
@@ -129,7 +130,7 @@ class Operator:
         ]
         totals = borrow(program.totals.size)
         totals.fill(0)
-        program.run(_pack(program, flat), arrays, batch, totals)
+        _run(program, flat, arrays, batch, totals)
         for place in self._places:
             span = program.totals.spans.get(place.gradient)
             gradients.append(span and torch.from_numpy(place.rows(totals, span.start).reshape(place.shape)))
@@ -149,9 +150,10 @@ class Operator:
         return value.swapaxes(0, 1) if self.time_major and value.ndim == 3 else value
 
 
-def _pack(program: Program, flat: Floats) -> Weights:
+def _run(program: Program, flat: Floats, arrays: Arrays, batch: Batch, totals: Floats | None = None) -> None:
     size = program.packed_size
-    return program.pack(flat, Weights(flat, borrow(size)) if size >= SMALL else None)
+    with on_pytorch_threads():
+        program.run(program.pack(flat, Weights(flat, borrow(size)) if size >= SMALL else None), arrays, batch, totals)
 
 
 def _tape_size(saved: Saved, batch: Batch) -> int:

@@ -25,6 +25,9 @@ class Board(IntEnum):
     PARTS = 3
     YIELD = 4  # the system's function that lets another thread have the core
     IN_USE = 5  # set for the whole of a call, whose next job may come after any pause
+    CALL = 6  # these three are for "join"
+    FRAME = 7
+    JOINED = 8
     FINISHED = 16  # on a cache line of its own
     SIZE = 32
 
@@ -46,14 +49,25 @@ def print_parallel(module: Module) -> Value:
     return f.address
 
 
-def print_worker(target: Target) -> Module:
-    """A module whose function "serve" of a board works until it has been idle for a while."""
+def print_workers(target: Target) -> Module:
+    """A module with two functions of a board.
+
+    "serve" works until it has been idle for a while. "join" is for a team of another library's threads: the
+    first to arrive makes the call that the board names, and the others work until that returns.
+    """
     module = Module(target)
     f = module.function("serve", POINTER, exported=True)
     [board], spins = f.args, Variable(f.integer(0))
-    with flushing_denormals(f), f.during(lambda: spins.get() < IDLE_SPINS):
+    with flushing_denormals(f), f.during(lambda: (spins.get() < IDLE_SPINS) | _read(board, Board.IN_USE).equals(1)):
         _help(board, spins)
-        spins.set((spins.get() & (SPINS_PER_YIELD - 1)).where(_read(board, Board.IN_USE).equals(1), spins.get()))
+
+    f = module.function("join", POINTER, exported=True)
+    [board], spins = f.args, Variable(f.integer(0))
+    with f.when(f.emit(INT, f"atomicrmw add {board.slot(Board.JOINED)}, i64 1 monotonic").equals(0)):
+        f.call(board.slot(Board.CALL).load(POINTER), board.slot(Board.FRAME).load(POINTER))
+        f.write(f"store atomic i64 0, {board.slot(Board.IN_USE)} release, align 8")
+    with flushing_denormals(f), f.during(lambda: _read(board, Board.IN_USE).equals(1)):
+        _help(board, spins)
     return module
 
 

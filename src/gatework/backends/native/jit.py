@@ -50,7 +50,8 @@ class Code:
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(HOST), use_lmm=True)
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
-        self._functions = {name: _SIGNATURE(self._engine.get_function_address(name)) for name in names}
+        self.addresses: dict[str, int] = {name: self._engine.get_function_address(name) for name in names}
+        self._functions = {name: _SIGNATURE(address) for name, address in self.addresses.items()}
 
     def call(self, name: str, argument: bytes | ctypes.c_char_p) -> None:
         """Run a function on the address of some bytes, without Python's global lock."""

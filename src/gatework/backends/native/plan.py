@@ -120,7 +120,7 @@ class Plan:
         self.kernels = [kernel for phase in phases if (kernel := self._kernel(phase, scopes)).results]
         # Large weights are read from far away, so each visit should serve many rows.
         looped_weights = max((kernel.weights for kernel in self.kernels if kernel.place.looped), default=0)
-        self.least_chunk = 6 * max(2, round(looped_weights**0.5 / 256))
+        self.least_chunk = 12 if looped_weights <= 2**17 else 24 if looped_weights <= 2**20 else frame.CHUNK
 
         self.size, self.tape_width, self.packed_size = frame.task_size(len(self.arrays)), 0, 0
         self.tile_size = max((self._tile_size(kernel) for kernel in self.kernels), default=0)

@@ -24,7 +24,7 @@ from gatework.graph.serial import from_json, to_json
 Array = NDArray[Any]
 Arrays = dict[str, Array]
 
-LONG_WORK = 2**32  # multiply-adds; a longer job runs where Ctrl-C can stop it
+LONG_WORK = 2**33  # multiply-adds for each thread; a longer job runs where Ctrl-C can stop it
 WORDS_PER_HAND = 2**16
 
 _FLOAT, _INTEGER = np.dtype(np.float32), np.dtype(np.int32)
@@ -93,7 +93,7 @@ class Program:
 
     def _execute(self, weights: Weights, job: _Job, arrays: list[Array], totals: Floats | None) -> None:
         memory = scratch.take(job.sharing.shares * job.sharing.share_size)
-        cancel = _NO_CANCEL if job.sharing.work < LONG_WORK else _NO_CANCEL.copy()
+        cancel = _NO_CANCEL if job.sharing.work < LONG_WORK * job.sharing.shares else _NO_CANCEL.copy()
         slots = partial(self._frame, weights, job, arrays, totals, memory, cancel)
         if cancel is _NO_CANCEL:
             self._call("run", job.helpers, slots)
@@ -116,18 +116,10 @@ class Program:
         return self._slots.pack(*packing, id(totals), id(memory), id(cancel), *job.numbers, *map(id, arrays))
 
     def _call(self, name: str, helpers: int, slots: Callable[[Array], bytes]) -> None:
-        if not helpers:
-            self._code.call(name, slots(_NO_BOARD))
-        elif pool.lock.locked():  # the workers are busy, so this caller does all its parts itself
-            board = new_board()
-            self._code.call(name, slots(board))
+        if helpers:
+            pool.call(self._code, name, slots, helpers)
         else:
-            with pool.lock:
-                try:
-                    pool.wake(helpers)
-                    self._code.call(name, slots(pool.board))
-                finally:
-                    pool.rest()
+            self._code.call(name, slots(_NO_BOARD))
 
     def _job(self, batch: Batch) -> _Job:
         key = batch.size, batch.steps, get_threads()

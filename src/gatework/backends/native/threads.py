@@ -3,6 +3,8 @@
 import ctypes
 import os
 import threading
+from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from numbers import Integral
 
@@ -10,10 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatework.backends.native import machine
-from gatework.backends.native.board import Board, print_worker
+from gatework.backends.native.board import Board, print_workers
 from gatework.backends.native.cache import remembered
 from gatework.backends.native.jit import Code, assemble
 from gatework.backends.native.target import HOST
+
+Slots = NDArray[np.int64]
+
+# Another library's idle threads may be spinning on the other cores, where ours would have to compete with them.
+# A lender runs function(argument), given as addresses, on each of those threads instead.
+lender: ContextVar[Callable[[int, int], None] | None] = ContextVar("lender", default=None)
 
 _chosen: int | None = None
 _available = cache(machine.cores)
@@ -33,7 +41,7 @@ def get_threads() -> int:
     return _chosen or _available()
 
 
-def new_board() -> NDArray[np.int64]:
+def new_board() -> Slots:
     """A board that no worker watches yet."""
     board = np.zeros(Board.SIZE, np.int64)
     board[Board.YIELD] = _yield_address()
@@ -48,22 +56,39 @@ def _yield_address() -> int:
 
 @cache
 def _worker_code() -> Code:
-    code = Code(remembered(f"worker {HOST}", lambda: assemble(print_worker(HOST))), "serve")
+    code = Code(remembered(f"worker {HOST}", lambda: assemble(print_workers(HOST))), "serve", "join")
     code.keep_forever()
     return code
 
 
 class Pool:
-    """Workers that watch one board. One caller at a time may use it, by holding `lock`."""
+    """Workers that watch one board, for one caller at a time."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.board = new_board()
+        self._lock = threading.Lock()
+        self._board = new_board()
         self._alarms: list[threading.Lock] = []
 
-    def wake(self, count: int) -> None:
-        """Have this many workers watch the board, until a moment after `rest`."""
-        self.board[Board.IN_USE] = 1
+    def call(self, code: Code, name: str, frame: Callable[[Slots], bytes], helpers: int) -> None:
+        """Call a function on the frame for some board, with up to this many other threads watching that board."""
+        if lend := lender.get():
+            board = new_board()
+            slots = np.frombuffer(frame(board), np.uint8)
+            board[[Board.IN_USE, Board.CALL, Board.FRAME]] = 1, code.addresses[name], slots.ctypes.data
+            lend(_worker_code().addresses["join"], board.ctypes.data)
+        elif self._lock.locked():  # the workers are busy, so this caller does all its parts itself
+            board = new_board()
+            code.call(name, frame(board))
+        else:
+            with self._lock:
+                try:
+                    self._board[Board.IN_USE] = 1
+                    self._wake(helpers)
+                    code.call(name, frame(self._board))
+                finally:
+                    self._board[Board.IN_USE] = 0
+
+    def _wake(self, count: int) -> None:
         while len(self._alarms) < count:
             alarm = threading.Lock()
             threading.Thread(target=self._work, args=(_worker_code(), alarm), name="gatework", daemon=True).start()
@@ -72,12 +97,8 @@ class Pool:
             if alarm.locked():
                 alarm.release()
 
-    def rest(self) -> None:
-        """Let the workers go to sleep."""
-        self.board[Board.IN_USE] = 0
-
     def _work(self, code: Code, alarm: threading.Lock) -> None:
-        address = self.board.ctypes.data_as(ctypes.c_char_p)
+        address = self._board.ctypes.data_as(ctypes.c_char_p)
         while alarm.acquire():
             code.call("serve", address)
 
