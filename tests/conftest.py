@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,7 +22,8 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def default_threads():
+def default_threads_and_ctrl_c():
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
     yield
     gw.set_threads(None)
 

@@ -59,6 +59,7 @@ def test_ctrl_c_ends_a_kernel_that_would_run_for_hours():
     net = gw.Sequential(8, [gw.GRU(256), gw.Last()], seed=0)
     short = np.ones((2, 3, 8), np.float32)
     before = net(short)
+    signal.siginterrupt(signal.SIGINT, False)  # as some libraries leave it
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         net(np.broadcast_to(np.float32(np.ones(8)), (2, 10**10, 8)))

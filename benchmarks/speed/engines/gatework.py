@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import gatework as gw
+from gatework import Sequential  # loads the compiler now, as `import torch` loads PyTorch's kernels
 
 from ..case import Arrays, Case
 from . import CLIP_NORM, LEARNING_RATE, Job, custom_cells
@@ -42,7 +43,7 @@ def network(case: Case, threads: int) -> gw.Network:
         layers.insert(0, gw.Embedding(case.inputs))
     if case.outputs:
         layers.append(gw.Dense(case.outputs))
-    net = gw.Sequential(case.vocabulary or case.inputs, layers, seed=0)
+    net = Sequential(case.vocabulary or case.inputs, layers, seed=0)
     for name, value in case.weights().items():
         net.params[name] = value
     return net

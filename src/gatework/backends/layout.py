@@ -42,9 +42,14 @@ class Layout:
         """One array, sharing the buffer's memory."""
         return flat[self.spans[name]].reshape(self.shapes[name])
 
+    def views(self, flat: Floats) -> dict[str, Floats]:
+        """Every array, sharing the buffer's memory."""
+        pieces = zip(self.spans.items(), self.shapes.values(), strict=True)
+        return {name: flat[span].reshape(shape) if shape[1:] else flat[span] for (name, span), shape in pieces}
+
     def flatten(self, arrays: Mapping[str, ArrayLike]) -> Floats:
         """A new buffer that holds the arrays."""
         flat = self.zeros()
-        for name in self.shapes:
-            self.view(flat, name)[...] = arrays[name]
+        for name, view in self.views(flat).items():
+            view[...] = arrays[name]
         return flat

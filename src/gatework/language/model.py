@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from math import prod
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -61,7 +62,7 @@ class Model:
             if name not in graph.parameters or not all(0 <= i < prod(graph.parameters[name]) for i in indices):
                 raise GraphError(f"the model's absent weights lie outside the parameter {name!r}")
 
-    @property
+    @cached_property
     def output(self) -> Node:
         """y."""
         return self.graph.outputs["y"]

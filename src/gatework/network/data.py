@@ -20,6 +20,8 @@ BLOCK = 2**22  # numbers that are checked at a time, so that a memory map is nev
 
 def numbers(value: ArrayLike, name: str) -> Array:
     """An array of real numbers, of any type."""
+    if type(value) is np.ndarray and value.dtype.kind in "fi":
+        return value
     try:
         array = np.asarray(value)
     except ValueError as error:
@@ -44,7 +46,7 @@ def for_program(program: Program, arrays: Arrays) -> Arrays:
 def read_inputs(x: Sequences, lengths: ArrayLike | None, model: Model) -> tuple[Array, Batch]:
     """x with its shape and ids checked, but still of the caller's type."""
     bare = model.vocabulary is not None and model.features == 1  # ids need no axis of features
-    if isinstance(x, list | tuple):
+    if isinstance(x, (list, tuple)):
         if lengths is not None:
             raise ValueError("expected lengths= only with a padded array: a list's sequences have their own")
         array, counts = _join(x, "x", model.features, bare)
@@ -67,7 +69,7 @@ def read_inputs(x: Sequences, lengths: ArrayLike | None, model: Model) -> tuple[
 def _join(items: Sequences, name: str, width: int | None, bare: bool) -> tuple[Array, NDArray[np.int64]]:
     arrays = []
     for index, item in enumerate(items):
-        array = item if type(item) is np.ndarray and item.dtype.kind in "fi" else numbers(item, f"{name}[{index}]")
+        array = numbers(item, f"{name}[{index}]")
         if array.ndim == 1 and (bare or not len(array)):
             array = array.reshape(len(array), width or 1)
         if array.ndim != 2 or array.shape[1] != (width := width or array.shape[1]):

@@ -117,17 +117,18 @@ class Network:
             arrays["state"] = self._state(state, batch)
         if seed is not None:
             arrays |= dropout_keys(program.inputs, batch, dict.fromkeys(Axes, np.random.default_rng(seed)))
-        layout = program.totals
-        totals = layout.zeros()
+        totals = program.totals.zeros()
         self._run(program, arrays, batch, totals)
-        scale = 1 / (float(totals[layout.start("count")]) or 1)
+        gradients = program.totals.views(totals)
+        scale = 1 / (gradients.pop("count").item() or 1)
         totals *= scale
         totals[self.params.absent] = 0
-        gradients = {name: layout.view(totals, name) for name in model.graph.parameters if name not in model.frozen}
+        for name in model.frozen:
+            del gradients[name]
         for name, axes in (("x", Axes.STEP), ("state", Axes.SEQUENCE)) if inputs else ():
             if (gradient := arrays.get(f"gradient of {name}")) is not None:
                 gradients[name] = as_given(gradient * scale, batch, axes)
-        return float(totals[layout.start("loss")]), gradients
+        return gradients.pop("loss").item(), gradients
 
     def _state(self, state: NetworkState | None, batch: Batch) -> Array:
         if state is None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gatework.backends.native import tiles
 from gatework.backends.native.equations import Equations
@@ -127,7 +127,8 @@ def _print_turn(
             (finished + ((row * len(products) + index) * kernel.strip_size + offset) * f.lanes).store(sum(others, head))
 
 
-class _Outer(NamedTuple):
+@dataclass(frozen=True)
+class _Outer:
     """All that the code of a weight gradient depends on, so that gradients of one shape can share it."""
 
     height: int

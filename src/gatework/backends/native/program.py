@@ -4,6 +4,7 @@ import json
 import struct
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -38,11 +39,14 @@ class Weights(NamedTuple):
     packed: Floats
 
 
-class _Job(NamedTuple):
+@dataclass(slots=True)
+class _Job:
     """What depends on a batch's sizes but not on its data."""
 
     sharing: Sharing
-    shapes: list[Shape]
+    arrays: list[tuple[str, Shape, np.dtype[Any]]]
+    scratch_size: int
+    is_long: bool
     hands: int
     helpers: int
     numbers: tuple[int, ...]
@@ -84,21 +88,21 @@ class Program:
         """`run` on the same arrays again and again, with the checks done once. For one thread at a time."""
         job = self._job(batch)
         checked = self._checked(weights, arrays, batch, job, None)
-        if job.helpers:
+        if job.helpers or job.is_long:
             return partial(self._execute, weights, job, checked, None)
-        memory = scratch.allocate(job.sharing.share_size)
+        memory = scratch.allocate(job.scratch_size)
         call = partial(self._code.call, "run", self._frame(weights, job, checked, None, memory, _NO_CANCEL, _NO_BOARD))
         vars(call)["keeps_alive"] = weights, job, checked, memory
         return call
 
     def _execute(self, weights: Weights, job: _Job, arrays: list[Array], totals: Floats | None) -> None:
-        memory = scratch.take(job.sharing.shares * job.sharing.share_size)
-        cancel = _NO_CANCEL if job.sharing.work < LONG_WORK * job.sharing.shares else _NO_CANCEL.copy()
-        slots = partial(self._frame, weights, job, arrays, totals, memory, cancel)
-        if cancel is _NO_CANCEL:
-            self._call("run", job.helpers, slots)
-        else:
+        memory = scratch.take(job.scratch_size)
+        if job.is_long:
+            cancel = _NO_CANCEL.copy()
+            slots = partial(self._frame, weights, job, arrays, totals, memory, cancel)
             _interruptibly(partial(self._call, "run", job.helpers, slots), cancel)
+        else:
+            self._call("run", job.helpers, partial(self._frame, weights, job, arrays, totals, memory, _NO_CANCEL))
         scratch.give_back(memory)
 
     def _frame(
@@ -131,7 +135,9 @@ class Program:
         hands = max(1, min(key[2], self._needs.summed_size * sharing.shares // WORDS_PER_HAND))
         job = _Job(
             sharing,
-            [leading[type.axes] + type.shape for type in self.types.values()],
+            [(name, leading[type.axes] + type.shape, self.dtypes[name]) for name, type in self.types.items()],
+            sharing.shares * sharing.share_size,
+            sharing.work >= sharing.shares * LONG_WORK,
             hands,
             max(sharing.shares, sharing.team, hands) - 1,
             (id(sharing.sequences), *sharing[1:6], batch.joined),
@@ -149,7 +155,7 @@ class Program:
         if self.totals.spans:
             _check_flat("totals", totals, self.totals.size)
         checked = []
-        for (name, dtype), shape in zip(self.dtypes.items(), job.shapes, strict=True):
+        for name, shape, dtype in job.arrays:
             array = arrays.get(name)
             if array is None and name not in self.inputs:
                 padded = batch.lengths is not None and not batch.joined
@@ -174,13 +180,16 @@ def _check_flat(name: str, flat: Floats | None, size: int) -> None:
 
 def _interruptibly(work: Callable[[], None], cancel: Array) -> None:
     """Python handles signals only between its own instructions, so the main thread must stay out of the kernel."""
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import ThreadPoolExecutor, wait
 
     if threading.current_thread() is not threading.main_thread():
         return work()
     with ThreadPoolExecutor(1) as executor:
         try:
-            executor.submit(work).result()
+            job = executor.submit(work)
+            while not job.done():  # a signal ends no wait on Windows, nor once Polars has installed its handler
+                wait([job], timeout=0.1)
+            job.result()
         finally:
             cancel[0] = 1
 

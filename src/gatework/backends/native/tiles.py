@@ -35,15 +35,15 @@ def single_strips(operands: Operands, vectors: int, *, large: bool) -> list[Stri
     return _strips(operands, vectors, 1, IN_FLIGHT, widest=max(1, 4 // len(operands)) if large else IN_FLIGHT)
 
 
-def _strips(operands: Operands, vectors: int, height: int, limit: int, widest: int) -> list[Strip]:
-    """The strip that repeats across the width, and then the narrower one that ends it, if any. A turn has `limit` columns."""
+def _strips(operands: Operands, vectors: int, height: int, per_turn: int, widest: int) -> list[Strip]:
+    """The strip that repeats across the width, and then the narrower one that ends it, if any."""
     # Products that read the same vectors share their loads when they are in one turn.
     kinds = [list(lengths) for lengths in operands]
     order = sorted(range(len(operands)), key=lambda product: (-len(kinds[product]), kinds.index(kinds[product])))
 
     def strip(size: int) -> Strip:
         columns = [(product, vector) for product in order for vector in range(size)]
-        return Strip(size, [columns[i : i + limit] for i in range(0, len(columns), limit)])
+        return Strip(size, [columns[i : i + per_turn] for i in range(0, len(columns), per_turn)])
 
     def cycles(size: int) -> float:
         repeats, rest = divmod(vectors, size)

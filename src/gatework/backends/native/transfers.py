@@ -1,6 +1,6 @@
 """Print the code that runs before and after the sweeps: packing weights, and collecting the threads' sums."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gatework.backends.native import frame
 from gatework.backends.native.frame import Frame
@@ -26,7 +26,8 @@ def print_pack(module: Module, plan: Plan) -> Value:
     return f.address
 
 
-class _PackMatrix(NamedTuple):
+@dataclass(frozen=True)
+class _PackMatrix:
     transposed: bool
 
     def __call__(self, f: Function) -> None:
