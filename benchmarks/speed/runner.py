@@ -80,6 +80,7 @@ def measure(engine: str, suite: Suite, threads: list[int], budget: float) -> lis
     singles = [replace(suite, cases=[case]) for case in suite.cases]
     if suite.quantity == "startup":
         return [found for single in singles for found in first_result(engine, single, max(threads))]
+    launch(engine, suite, max(threads), 0)  # fills the disk cache, so that compiling is in no case's peak
     return [found for single in singles for found in launch(engine, single, max(threads), budget)]
 
 

@@ -67,7 +67,7 @@ def test_gradients_equal_finite_differences(name, rng):
 @pytest.mark.parametrize("batch", [1, 2, 3, 11])
 def test_a_team_of_threads_divides_wide_layers(batch, rng):
     gw.set_threads(3)
-    net = gw.Sequential(40, [gw.GRU(200), gw.Dense(190)], seed=0)
+    net = gw.Sequential(40, [gw.GRU(370), gw.Dense(190)], seed=0)
     assert_matches_reference(net, rng.normal(size=(batch, 150 // batch, 40)), np.full(batch, 150 // batch), rng)
 
 

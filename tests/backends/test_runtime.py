@@ -1,5 +1,7 @@
 """Threads, processes, signals, memory, the disk cache and other processors."""
 
+import contextvars
+import ctypes
 import multiprocessing
 import os
 import re
@@ -178,3 +180,18 @@ class TestDiskCache:
         ]
         expected = gw.Sequential(1, [gw.GRU(3)], seed=0)([[[1.0]]])[0].sum()
         assert [np.float32(run.communicate()[0].decode()) for run in runs] == [expected] * 3
+
+
+@pytest.mark.parametrize("lent", [1, 3])
+def test_borrowed_threads_give_the_same_bits(lent, net, rng):
+    def lend(function, argument):
+        with ThreadPoolExecutor(lent) as executor:
+            calls.extend(executor.map(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(function), [argument] * lent))
+
+    gw.set_threads(3)
+    x, calls = rng.normal(size=(30, 100, 8)), []
+    expected = net(x)
+    context = contextvars.copy_context()
+    context.run(threads.lender.set, lend)
+    np.testing.assert_array_equal(context.run(net, x), expected)
+    assert len(calls) == lent
