@@ -2,8 +2,10 @@
 
 from importlib.util import find_spec
 
+MODULES = {"excel": "openpyxl", "parquet": "pyarrow", "onnx": "onnx", "torch": "torch"}  # that each extra brings
+
 
 def require(extra: str, purpose: str) -> None:
-    """Say how to install an extra, which has the name of its module, if it is missing."""
-    if find_spec(extra) is None:
-        raise ModuleNotFoundError(f'{purpose} needs {extra}: pip install ".[{extra}]"', name=extra)
+    """Say how to install an extra, if it is missing."""
+    if find_spec(module := MODULES[extra]) is None:
+        raise ModuleNotFoundError(f'{purpose} needs {module}: pip install ".[{extra}]"', name=module)

@@ -152,3 +152,22 @@ def test_a_mistake_gets_one_line(command, message, capsys):
 def test_help_loads_nothing_heavy():
     code = "import sys; from gatework.cli import main; main(['--help']); sys.exit('numpy' in sys.modules)"
     assert "generate" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+
+
+def test_a_value_for_each_series_need_not_be_on_every_row():
+    Path("long.csv").write_text("id,x,y\na,1,7\na,2,\na,3,7\nb,4,\nb,5,\nb,6,9\n")
+    assert Source(Path("long.csv")).sequences(Columns("long", series="id"), float).y.tolist() == [[7], [9]]
+
+
+def test_series_without_labels_do_not_lose_their_first_value(run, capsys):
+    Path("train.tsv").write_text("1\t0.5\t0.1\t0.2\n2\t5.5\t5.1\t5.2\n" * 5)
+    Path("new.tsv").write_text("0.5\t0.1\t0.2\n")
+    run("train classifier train.tsv --save model")
+    assert main(["predict", "model", "new.tsv"]) == 1
+    assert "without labels as .csv" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", ["regressor --wide --series id", "text --target y", "tagger --input x"])
+def test_options_that_would_be_ignored_are_refused(options, capsys):
+    assert main(["train", *options.split(), "data", "--save", "model"]) == 1
+    assert capsys.readouterr().err.startswith("error: expected no ")

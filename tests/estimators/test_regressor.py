@@ -4,7 +4,7 @@ from scipy.signal import lfilter
 from sklearn.metrics import r2_score
 
 import gatework as gw
-from gatework.estimators.series.inputs import held
+from gatework.estimators.series.inputs import held, mean_and_scale
 
 
 def circuit(rng, steps):
@@ -78,3 +78,21 @@ def test_values_for_whole_series(rng, tmp_path):
 def test_mistakes_are_named(y, message):
     with pytest.raises(ValueError, match=message):
         gw.SequenceRegressor().fit([np.zeros(5), np.zeros(6)], y)
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(1e9, 1), (0, 1e60)])
+def test_a_signal_that_float32_would_ruin_is_refused(offset, unit):
+    u = np.sin(np.arange(50))
+    with pytest.raises(ValueError, match="channel 0 of y: subtract a constant"):
+        gw.SequenceRegressor().fit([u], [offset + unit * u])
+
+
+def test_one_recording_outside_a_list_is_explained():
+    with pytest.raises(ValueError, match="one recording goes in a list"):
+        gw.SequenceRegressor().fit(np.arange(9.0), np.arange(9.0))
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_scaling_holds_in_any_units(unit):
+    mean, scale = mean_and_scale([unit * np.array([[1.0], [np.nan], [5.0]])])
+    np.testing.assert_allclose([mean, scale], [[3 * unit], [2 * unit]])

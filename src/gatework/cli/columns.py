@@ -73,7 +73,10 @@ class Columns:
 def likely_target(table: Table) -> str:
     """The column that is named like a target, or else the last one."""
     if table.names[-1] == f"column {len(table.names)}":
-        raise ValueError("cannot tell what to predict in a table with no header; name it, as in --target 'column 1'")
+        raise ValueError(
+            "cannot tell what to predict in a table with no header; name it, as in --target 'column 1', "
+            "or give --wide for a regressor of a UCR file"
+        )
     named = [name for name in table.names if TARGET_NAME.fullmatch(name)]
     if len(named) > 1:
         raise ValueError(f"cannot tell which of {listing(named)} to predict; name it with --target")

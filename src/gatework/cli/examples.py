@@ -60,10 +60,11 @@ class Source:
             lines = self.text().removesuffix("\n").split("\n")
             return Examples(lines, names=list(range(1, len(lines) + 1)))
         if suffix == ".ts" or (suffix in (".tsv", ".txt") and self._is_ucr(columns)):
-            x, y = (read_ts if suffix == ".ts" else read_ucr)(self.path, encoding=self.encoding)
+            x, y = read_ts(self.path, encoding=self.encoding) if suffix == ".ts" else self._ucr()
             if target and y is None:
                 raise ValueError(f"expected labels in {str(self.path)!r}, got series alone")
-            return Examples(x, y if y is None or target is None else _as_type(y, target), list(range(1, len(x) + 1)))
+            labels = y if y is None or target is None else _as_type(y, target)
+            return Examples(x, labels, list(range(1, len(x) + 1)))
         table = read_table(self.path, encoding=self.encoding, decimal=self.decimal, sheet=self.sheet)
         if target and not columns.targets:
             columns = replace(columns, targets=[likely_target(table)])
@@ -73,6 +74,11 @@ class Source:
         y = _targets(table, columns, rows, target) if target else None
         note(*table.notes, str(columns))
         return Examples(x, y, names, columns)
+
+    def _ucr(self) -> tuple[list[Any], Any]:
+        x, y = read_ucr(self.path, encoding=self.encoding)
+        note(f"each line is a label, such as {quote(y[0])}, and then a series")
+        return x, y
 
     def _is_ucr(self, columns: Columns) -> bool:
         """The UCR archive's files have no header: each line is a label and then numbers."""
@@ -108,8 +114,9 @@ def _targets(table: Table, columns: Columns, rows: list[Any], target: type) -> A
         return labels[[own[0] for own in rows]]
     values = np.column_stack([table.numbers(name) for name in columns.targets])
     signals = [values[own] for own in rows]
-    if columns.arrangement == "long" and (len(rows) == 1 or any((each != each[0]).any() for each in signals)):
+    lowest, highest = (np.array([pick.reduce(each) for each in signals]) for pick in (np.fmin, np.fmax))  # without NaN
+    if columns.arrangement == "long" and (len(rows) == 1 or (lowest < highest).any()):
         return signals
-    if (empty := np.isnan(values).any(1)).any():
-        raise ValueError(f"row {table.cells.index[empty.argmax()]}: expected a target, got an empty cell")
-    return np.array([each[0] for each in signals])
+    if (empty := np.isnan(lowest).any(1)).any():
+        raise ValueError(f"row {table.cells.index[rows[empty.argmax()][0]]}: expected a target, got an empty cell")
+    return lowest

@@ -68,7 +68,7 @@ def forecast(
     table = read_table(file, encoding=encoding, decimal=decimal, sheet=sheet)
     history = select_history(table, time=time, target=target or (), series=series, known=known or (), dayfirst=dayfirst)
     note(*history.notes)
-    budget = max_seconds / 2 if max_seconds and max_seconds > 0 else max_seconds  # half is for the held-out check
+    budget = max_seconds and max_seconds / 2  # half is for the held-out check
     forecaster = Forecaster(horizon, cell=cell, random_state=seed, max_seconds=budget, progress=shows_progress())
     forecaster.fit(history.frame, time=history.time, target=history.target, series=history.series, known=history.known)
     result = forecaster.predict()

@@ -19,7 +19,7 @@ Time = Annotated[str | None, Option(help="The column that puts the rows in order
 
 Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0, max=2**32 - 1, metavar="N")]
 CellName = Annotated[str | None, Option("--cell", help="A built-in cell, such as gru or lstm.", metavar="NAME")]
-MaxSeconds = Annotated[float | None, Option(help="A time budget for training.", metavar="S")]
+MaxSeconds = Annotated[float | None, Option(help="A time budget for training.", min=0, metavar="S")]
 Output = Annotated[Path | None, Option(help="Write the result to this CSV file.", metavar="FILE")]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -94,9 +95,17 @@ def _tags(tagger: Any, source: Source) -> Result:
 
 
 def _labels(classifier: Any, examples: Examples) -> Result:
+    _check_labelled(examples, classifier.classes_.astype(str).tolist())
     probabilities = classifier.set_params(channels_first=False).predict_proba(examples.x)
     labels = classifier.classes_[probabilities.argmax(1)].tolist()
     return ["sequence", "label", "probability"], zip(examples.names, labels, probabilities.max(1).round(4), strict=True)
+
+
+def _check_labelled(examples: Examples, classes: list[str]) -> None:
+    """A file of series without labels looks like a UCR file, and would lose the first value of each."""
+    for label in () if examples.y is None else examples.y.tolist():
+        if label not in classes and re.fullmatch(r"[-+]?\d*\.\d+([eE][-+]?\d+)?", str(label)):
+            raise ValueError(f"expected a label with each series, got {label!r}: save series without labels as .csv")
 
 
 def _values(model: Any, examples: Examples, columns: Columns) -> Result:

@@ -62,6 +62,10 @@ def train(
 ) -> None:
     """Train a model, save it, and print its held-out score beside a baseline's."""
     check_destination(save, file, test or file)
+    if wide and (series or time):
+        raise ValueError("expected no --series or --time with --wide, where each row is a whole series")
+    if kind in (Kind.tagger, Kind.text) and (inputs or series or time or wide or (target and kind == Kind.text)):
+        raise ValueError(f"expected no options that name columns, since `train {kind}` reads no table")
     from gatework.cli import scoring
     from gatework.cli.columns import Columns
     from gatework.cli.examples import Source
@@ -112,9 +116,11 @@ def _fit_and_score(model: Any, examples: Examples, test: Examples | None, judge:
     """Without a test file, score a model of most of the examples, and then fit the one to keep on them all."""
     import numpy as np
 
-    from gatework.cli.scoring import hold_out
+    from gatework.cli.scoring import hold_out, is_signal
 
     if test:
+        if is_signal(examples) != is_signal(test):
+            raise ValueError("expected targets for each step in both files, or for each series in both")
         return judge(model.fit(examples.x, examples.y), examples, test)
     training, test = hold_out(examples, np.random.default_rng(model.random_state))
     budget = model.max_seconds

@@ -87,7 +87,10 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
             raise ValueError(f"expected max_seconds above 0, got {budget!r}")
         cell = CELLS.get(self.cell.lower()) if isinstance(self.cell, str) else self.cell or default_cell
         if not isinstance(cell, Cell):
-            raise ValueError(f"expected cell to be made by @cell, or one of {', '.join(CELLS)}, got {self.cell!r}")
+            advice = ": a file only names such a cell, so pass it to set_params" * str(self.cell).endswith(")")
+            raise ValueError(
+                f"expected cell to be made by @cell, or one of {', '.join(CELLS)}, got {self.cell!r}{advice}"
+            )
         if cell.size is not None:
             raise ValueError(f"expected a cell without a size, which the estimator chooses, got {cell!r}")
         return Fitting(cell, generator_from(self.random_state), float(budget), perf_counter() + budget, self.progress)

@@ -64,7 +64,7 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
         mean, scale = mean_and_scale([columns])
         targets = Targets((columns - mean) / scale, len(mean))
         self.model_, held_out = SeriesModel.fit(series, targets, fitting)
-        self.trust_, self.mean_ = _weigh(held_out, targets.values) * columns.std(0), mean
+        self.trust_, self.mean_ = _weigh(held_out, targets.values) * targets.values.std(0) * scale, mean
         self.target_shape_ = values.shape[1:]
         return self
 

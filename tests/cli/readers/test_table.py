@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from gatework.cli.readers import read_table, table
+from gatework import extras
+from gatework.cli.readers import read_table
 
 ROWS = "2021-01-01,1.5\n2021-01-02,2\n2021-01-03,-3.25\n2021-01-04,4\n"
 CLEAN = "date,sales\n" + ROWS
@@ -68,6 +69,9 @@ def test_files_as_people_save_them(saved, text, passed_over):
             ["s", "year", "v"],
             ["A", "A", "Total", "Total"],
         ),
+        ("t,stars\na,5+\nb,1\nc,2\nd,5+\ne,3\n", ["t", "stars"], list("abcde")),
+        ("text,stars\na,unrated\nb,1\nc,2\nd,3\n", ["text", "stars"], list("abcd")),
+        ("stars,t\n1,a\nmany,b\n2,c\n3,d\nmany,e\n", ["stars", "t"], ["1", "many", "2", "3", "many"]),
         ("s,v\nA,1\nB,2\nC,4\nTotal,7\n", ["s", "v"], list("ABC")),
         ("good,x\nbad,y\nfine,x\n", ["column 1", "column 2"], ["good", "bad", "fine"]),
         ('text\tlabel\n"a\tx\nb"\ty\nc\tx\n', ["text", "label"], ['"a', 'b"', "c"]),
@@ -171,8 +175,8 @@ def test_excel(tmp_path):
 def test_binary_formats_explain_damage_and_missing_extras(saved, monkeypatch, name, extra):
     with pytest.raises(ValueError, match="cannot read"):
         read_table(saved(CLEAN, name))
-    monkeypatch.setattr(table, "find_spec", lambda module: None)
-    with pytest.raises(ValueError, match=rf'pip install "\.\[{extra}\]"'):
+    monkeypatch.setattr(extras, "find_spec", lambda module: None)
+    with pytest.raises(ImportError, match=rf'pip install "\.\[{extra}\]"'):
         read_table(saved(CLEAN, name))
 
 

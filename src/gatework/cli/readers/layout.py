@@ -52,7 +52,7 @@ def trim_footer(body: pd.DataFrame, typed: set[int]) -> tuple[pd.DataFrame, list
     notes: list[str] = []
     for number, *cells in body.iloc[:0:-1].head(HEAD).itertuples(name=None):
         row = ["" if pd.isna(cell) else str(cell) for cell in cells]
-        if not (_is_note(row, typed) or _is_total(row, typed, body)):
+        if not (_is_note(row, typed, body) or _is_total(row, typed, body)):
             break
         notes.insert(0, _passed(number, row))
     return body.iloc[: len(body) - len(notes)], notes
@@ -71,7 +71,7 @@ def _first_row(rows: list[list[str]], typed: set[int]) -> int:
     # A title is one cell. So is the header of one column beside an unnamed index, but not in the first place.
     wide = [i for i, row in enumerate(rows) if widths[i] >= min(2, usual) or (usual == 2 and any(row[1:2]))]
     if not typed:
-        named = [i for i in wide[:10] if any(map(_USUAL_NAME.fullmatch, rows[i]))]
+        named = [i for i in wide[:10] if _has_usual_name(rows[i])]
         return (named or wide or [0])[0]
     header, data = None, 0
     for i in wide:
@@ -82,9 +82,20 @@ def _first_row(rows: list[list[str]], typed: set[int]) -> int:
                 break
         elif words and not values and (header is None or not widths[i - 1]):
             header, data = i, 0
-        elif words and header is not None and not data and not _is_units(rows[i], typed):
-            header = i if not values and widths[i] >= min(usual, widths[header]) else header
+        elif words and not values and header is not None and not data and widths[i] >= min(usual, widths[header]):
+            header = i if _is_better_header(rows[i], rows[header], rows[i + 1 :], typed) else header
     return (wide or [0])[0] if header is None else header
+
+
+def _is_better_header(row: list[str], above: list[str], below: list[list[str]], typed: set[int]) -> bool:
+    """Whether the row above was a title. If not, this row has units, or is data with a word among the numbers."""
+    pairs = (pair for other in below if other != row for pair in enumerate(zip(row, other, strict=False)))
+    recurs = any(i in typed and cell and cell == later for i, (cell, later) in pairs)
+    return not (recurs or _is_units(row, typed) or _has_usual_name(above) > _has_usual_name(row))
+
+
+def _has_usual_name(row: list[str]) -> bool:
+    return any(map(_USUAL_NAME.fullmatch, row))
 
 
 def _is_header(row: list[str], below: list[list[str]], typed: set[int]) -> bool:
@@ -112,13 +123,15 @@ def _is_total(row: list[str], typed: set[int], body: pd.DataFrame) -> bool:
     return column in typed or (len(row[column].split()) <= 2 and not any(recurs))
 
 
-def _is_note(row: list[str], typed: set[int]) -> bool:
+def _is_note(row: list[str], typed: set[int], body: pd.DataFrame) -> bool:
     column, first = next((i, cell) for i, cell in enumerate(row) if cell)
     if MISSING.fullmatch(first):
         return False
     alone = len(row) > 1 and not any(row[column + 1 :])
     if _NOTE.match(first):
         return column in typed or alone
+    if any(row[column + 1 :]) and (body[column] == first).sum() > 1:  # a label that is a word among numbers
+        return False
     if column in typed and sum(word.isalpha() for word in first.split()) >= 3:
         return True
     return not _count(row, typed)[0] and (column in typed or (alone and len(typed) > 1))

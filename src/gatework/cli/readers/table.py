@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
 
+from gatework import extras
 from gatework.cli.readers.cells import distinct, mostly, require, sample, tidied, tidy
 from gatework.cli.readers.dates import DATE
 from gatework.cli.readers.delimited import require_header_width, split_cells
@@ -136,7 +136,7 @@ def _named(body: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 
 def _read_parquet(path: str | Path) -> tuple[pd.DataFrame, Layout]:
-    with _reading(path, "parquet", "pyarrow"), Path(path).open("rb") as file:
+    with _reading(path, "parquet"), Path(path).open("rb") as file:
         frame = pd.read_parquet(file)
         frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
         nested = [name for name in frame if frame[name].dtype == object]
@@ -145,7 +145,7 @@ def _read_parquet(path: str | Path) -> tuple[pd.DataFrame, Layout]:
 
 
 def _read_excel(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame, Layout]:
-    with _reading(path, "excel", "openpyxl"), Path(path).open("rb") as file:
+    with _reading(path, "excel"), Path(path).open("rb") as file:
         book = pd.read_excel(file, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl")
     filled = [name for name, cells in book.items() if not cells.empty]
     chosen = sheet or max(filled, key=lambda name: book[name].size, default=None)
@@ -160,9 +160,8 @@ def _read_excel(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame, Layo
 
 
 @contextmanager
-def _reading(path: str | Path, extra: str, module: str) -> Iterator[None]:
-    if find_spec(module) is None:
-        raise ValueError(f'reading {extra.title()} files needs {module}: pip install ".[{extra}]"')
+def _reading(path: str | Path, extra: str) -> Iterator[None]:
+    extras.require(extra, f"reading {extra.title()} files")
     try:
         yield
     except Exception as error:  # a damaged file fails anywhere in the zip, XML or Thrift layers

@@ -40,6 +40,8 @@ class SeriesEstimator(Estimator):
         return series
 
     def _read_table(self, X: Any, reset: bool) -> Array:
+        if getattr(X, "ndim", 2) == 1 or (isinstance(X, list | tuple) and not np.ndim(X[0])):
+            raise ValueError("expected several sequences, got one. Reshape your data: one recording goes in a list")
         try:
             table: Array = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
         except ValueError as error:
@@ -116,7 +118,7 @@ def mean_and_scale(series: Sequence[Array]) -> tuple[Array, Array]:
     observed = ~np.isnan(joined)
     count = np.maximum(observed.sum(0), 1)
     mean = joined.sum(0, where=observed) / count
-    scale = np.sqrt(np.square(joined - mean).sum(0, where=observed) / count)
+    scale = np.hypot.reduce(joined - mean, where=observed, initial=0) / np.sqrt(count)  # squares could overflow
     return mean, np.where(scale > 1e-12 * np.abs(mean), scale, 1)
 
 

@@ -21,13 +21,14 @@ ROUNDS = 400, 1200, 3600, 10_000, 30_000, 90_000  # updates
 WORTHWHILE = 0.95  # a round must cut the validation loss to this share, or no longer one follows
 MAX_WORK = 6e12  # operations in one round
 HELD_OUT = 0.15
+FARTHEST_MEAN = 1e6  # in standard deviations from zero; float32 then rounds by a few hundredths of one
 
 Recording = tuple[Array, Array]  # inputs and targets
 
 
 def fit_signal(inputs: Sequence[Array], outputs: Sequence[Array], fitting: Fitting) -> Network:
     """A network that takes and gives raw units."""
-    (x_mean, x_scale), (y_mean, y_scale) = mean_and_scale(inputs), mean_and_scale(outputs)
+    (x_mean, x_scale), (y_mean, y_scale) = _units(inputs, "X"), _units(outputs, "y")
     recordings = [
         (((held(x, x_mean) - x_mean) / x_scale).astype(np.float32), ((y - y_mean) / y_scale).astype(np.float32))
         for x, y in zip(inputs, outputs, strict=True)
@@ -48,6 +49,21 @@ def fit_signal(inputs: Sequence[Array], outputs: Sequence[Array], fitting: Fitti
 def fill_gaps(network: Network, inputs: Sequence[Array]) -> list[Array]:
     """Inputs as training saw them: a missing value repeats the one before it."""
     return [held(each, network.params["0.mean.x"]) for each in inputs]
+
+
+def _units(signals: Sequence[Array], name: str) -> tuple[Array, Array]:
+    """Each channel's mean and scale. The network holds raw values in float32, which must not round their changes away."""
+    mean, scale = mean_and_scale(signals)
+    joined = np.concatenate(signals)
+    varies = np.fmin.reduce(joined) < np.fmax.reduce(joined)
+    lost = (abs(mean) > FARTHEST_MEAN * scale) | (abs(np.log10(scale)) > 30)
+    if len(channels := np.flatnonzero(varies & lost)):
+        first = channels[0]
+        raise ValueError(
+            f"expected changes that float32 can hold, got {mean[first]:.9g} ± {scale[first]:.3g} in channel {first} "
+            f"of {name}: subtract a constant from it, or change its units"
+        )
+    return mean, scale
 
 
 def _spread_time_scales(rng: np.random.Generator, shape: Shape) -> Array:
