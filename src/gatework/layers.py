@@ -10,6 +10,7 @@ from itertools import accumulate
 from operator import add
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gatework.graph import Axes, Node, ops
@@ -49,6 +50,9 @@ def _dense(x: Input, W: Weights, b: Biases, *, activation: Activation) -> Vec:
     return activate(activation, W.y @ x[t] + b.y)
 
 
+_dense.__name__ = "Dense"  # as errors and descriptions call it
+
+
 class Dense(Block):
     """activation(W.y @ x + b.y), at each step or after pooling. It takes a cell's `bias`, `init` and `frozen`."""
 
@@ -59,7 +63,7 @@ class Dense(Block):
         return self._cell.build(x, scope)
 
     def __repr__(self) -> str:
-        return repr(self._cell).replace("_dense", "Dense", 1).replace(", activation=None", "")
+        return repr(self._cell).replace(", activation=None", "")
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,7 @@ class Embedding(Block):
         assert scope.vocabulary
         shape = scope.vocabulary, check_size("Embedding's size", self.size)
         table = scope.with_rules(self.init, ()).parameter("E.x", shape, normal(self.fields**-0.5))
+        scope.require_matches(self.init, "Embedding")
         return Signal.of(reduce(add, (ops.gather(table, x.node, i) for i in range(self.fields))))
 
 
@@ -103,6 +108,10 @@ class Normalize(Block):
 
     mean: ArrayLike | None = field(default=None, repr=False)
     scale: ArrayLike | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.scale is not None and not np.all(self.scale):
+            raise ValueError(f"expected a scale with no zeros (give a constant feature 1), got {self.scale}")
 
     def build(self, x: Signal, scope: Scope) -> Signal:
         def statistic(name: str, given: ArrayLike | None, default: float) -> Node:
@@ -167,6 +176,8 @@ class Max(_Pooling):
 
 
 def _side_by_side(signals: Sequence[Signal]) -> Signal:
+    if any(signal.node.type.integer for signal in signals):
+        raise ValueError("expected an Embedding first in every branch that reads ids, got an empty branch")
     if len({signal.node.axes for signal in signals}) != 1:
         raise ValueError("expected one or more branches that all pool over time, or that all do not")
     return Signal(ops.concat([signal.node for signal in signals]), sum((signal.runs for signal in signals), ()))
@@ -188,6 +199,10 @@ class Parallel(Block):
     """Branches on the same input, with their outputs concatenated. A branch is a layer or a list of layers."""
 
     branches: Sequence[Layers]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.branches, list | tuple):
+            raise TypeError(f"expected a list of branches, got {self.branches!r}")
 
     @property
     def id_fields(self) -> int:

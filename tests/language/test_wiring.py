@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from oracles import assert_close, assert_matches_finite_differences, randomize
@@ -144,3 +146,13 @@ def test_other_mistakes():
             mistake()
     with pytest.warns(UserWarning, match="no output depends on idle"):
         gw.Network(x, [h, gw.Layer(2, name="idle")], y)
+
+
+def test_a_clone_has_its_own_weights_under_the_same_connections():
+    x, y = gw.Layer(3), gw.Layer(1, None)
+    connection = x.project(y, init=1)
+    net = gw.Network(x, output=y)
+    clone = copy.deepcopy(net)
+    clone.params[connection] = [[0, 2, 0]]
+    assert_close(clone(X), 2 * X[..., 1:2])
+    assert_close(net(X), X.sum(-1, keepdims=True))

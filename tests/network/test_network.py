@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -157,3 +158,39 @@ def test_generate_feeds_outputs_back(rng):
     net = randomize(gw.Sequential(3, [gw.Elman(3)]), rng)
     future = net.generate(X, 4)
     assert_close(net(np.concatenate([X, future], 1))[:, 11:-1], future)
+
+
+@pytest.mark.parametrize("snapshot", [copy.copy, copy.deepcopy, lambda params: pickle.loads(pickle.dumps(params))])
+def test_a_copy_of_the_parameters_is_a_snapshot_that_can_be_put_back(snapshot):
+    net = gw.Sequential(3, [gw.Dense(2)], seed=0)
+    before = net(X)
+    kept = snapshot(net.params)
+    net.params["0.b.y"] = [1, 2]
+    assert_close(net(X) - before, np.broadcast_to([1, 2], before.shape))
+    net.params = kept
+    assert np.array_equal(net(X), before)
+
+
+@pytest.mark.parametrize(("net", "prefix"), [(IDS, 1), (IDS, []), (gw.Sequential(3, [gw.GRU(3)]), X[0, 0])])
+def test_generate_says_what_a_prefix_is(net, prefix):
+    with pytest.raises(ValueError, match=r"expected a prefix of shape \(time,"):
+        net.generate(prefix, 2)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: gw.Dense(2, use_bias=False), r"expected Dense\(size\)"),
+        (lambda: gw.Normalize(scale=[1, 0, 1]), "a scale with no zeros"),
+        (lambda: gw.Normalize(mean=[1, np.nan, 1]), "0.mean.x to start from numbers"),
+        (lambda: gw.GRU(2, init={"W.r": "zeros"}), "0.W.r to start from numbers"),
+        (lambda: gw.GRU(2, init=gw.glorot), "init= to map patterns"),
+        (lambda: gw.GRU(2, frozen=True), "a name or a list of names"),
+        (lambda: gw.Embedding(2, init={"W.x": 0}), "matches no parameter of Embedding, which has E.x"),
+        (lambda: gw.Parallel(gw.GRU(2)), "a list of branches"),
+        (lambda: gw.Parallel([gw.Embedding(2), []]), "an empty branch"),
+    ],
+)
+def test_a_mistaken_option_of_a_layer_is_named(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        gw.Sequential(3, [make()])

@@ -1,5 +1,6 @@
 import copy
 import os
+import pickle
 import signal
 import tracemalloc
 
@@ -261,3 +262,48 @@ def test_a_memory_map_is_never_loaded_whole(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < x.nbytes / 3
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda trainer: pickle.loads(pickle.dumps(trainer))])
+def test_a_copied_trainer_goes_on_as_the_original_does(duplicate):
+    trainer = gw.Trainer(network(gw.Dropout(0.2)), optimizer=gw.Adam(0.01, [0.8, 0.9]), seed=0)
+    trainer.fit(X, Y, 1, progress=False)
+    twin = duplicate(trainer)
+    for each in trainer, twin:
+        each.fit(X, Y, 2, progress=False)
+    assert twin.net is not trainer.net
+    assert np.array_equal(twin.net.params.flat, trainer.net.params.flat)
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        ((X, Y * np.nan), {}),
+        ((X[:0], Y[:0]), {}),
+        ((X[:, :0], Y[:, :0]), {}),
+        (([],), {}),
+        ((X, Y), {"validation": (X[:0], Y[:0])}),
+        ((X, Y), {"validation": (X, Y * np.nan), "patience": 1}),
+    ],
+)
+def test_data_with_nothing_in_it_is_refused_before_normalize_learns(data, options):
+    net = gw.Sequential(3, [gw.Normalize(), gw.Dense(1)], seed=0)
+    with pytest.raises(ValueError, match="expected at least one"):
+        fitted(*data, net=net, **options)
+    fitted(X + 5, Y, net=net)
+    assert_close(net.params["0.mean.x"], X.mean((0, 1)) + 5)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: gw.Trainer(gw.GRU(3)), "expected a network"),
+        (lambda: setattr(gw.Trainer(network()), "net", network()), "no setter"),
+        (lambda: gw.Adam(betas=0.9), "two betas"),
+        (lambda: gw.SGD("0.1"), "expected lr"),
+        (lambda: fitted(X, Y, target_loss="0.1"), "target_loss to be a number"),
+    ],
+)
+def test_a_mistaken_argument_is_named(mistake, message):
+    with pytest.raises((TypeError, ValueError, AttributeError), match=message):
+        mistake()

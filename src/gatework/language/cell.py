@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from fnmatch import filter as matching
 from typing import Any, Self, overload
 
 from gatework.language.functions import concat
@@ -80,10 +79,7 @@ class Cell(Block):
             raise ValueError(f"expected {self.__name__} to have a size, as in {self.__name__}(64)")
         trace = CellTrace(x.node.axes, scope)
         [y] = trace.lower([self._trace(trace.given(x.node), scope)])
-        own = [name.removeprefix(scope.prefix) for name in scope.values if name.startswith(scope.prefix)]
-        for pattern in [*self._option("init"), *_names(self._option("frozen"))]:
-            if not matching(own, pattern):
-                raise ValueError(f"{pattern!r} matches no parameter of {self.__name__}, which has {', '.join(own)}")
+        scope.require_matches([*self._option("init"), *_names(self._option("frozen"))], self.__name__)
         return Signal.of(y, scope.direction)
 
     def _option(self, name: str) -> Any:
@@ -157,6 +153,10 @@ class Cell(Block):
 
 
 def _names(names: str | Iterable[str]) -> list[str]:
+    if not isinstance(names, Iterable):
+        raise TypeError(
+            f"expected a name or a list of names, such as 'h' for returns= or '*' for frozen=, got {names!r}"
+        )
     return [names] if isinstance(names, str) else list(names)
 
 

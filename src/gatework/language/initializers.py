@@ -36,7 +36,9 @@ def uniform(low: float, high: float) -> Initializer:
 
 def initial_value(name: str, initializer: Initializer, rng: "np.random.Generator", shape: Shape) -> Floats:
     """Apply an initializer."""
-    value = np.asarray(initializer(rng, shape) if callable(initializer) else initializer, np.float32)
+    value = np.asarray(initializer(rng, shape) if callable(initializer) else initializer)
+    if value.dtype.kind not in "fiub" or np.isnan(value).any():
+        raise ValueError(f"expected {name} to start from numbers or a function such as glorot, got {value}")
     if value.shape not in ((), shape):
         raise ValueError(f"expected {name} to start as a number or an array of shape {shape}, got {value.shape}")
-    return np.broadcast_to(value, shape)
+    return np.broadcast_to(value.astype(np.float32), shape)

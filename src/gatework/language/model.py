@@ -129,8 +129,17 @@ class Scope:
 
     def with_rules(self, init: Mapping[str, Initializer], frozen: Iterable[str]) -> Scope:
         """A scope that starts or freezes the parameters whose names, after its prefix, match patterns."""
+        if not isinstance(init, Mapping):
+            raise TypeError(f"expected init= to map patterns to starting values, as in {{'b.*': 1}}, got {init!r}")
         rules = tuple((self.prefix + pattern, initializer) for pattern, initializer in init.items())
         return replace(self, init=self.init + rules, freeze=(*self.freeze, *(self.prefix + p for p in frozen)))
+
+    def require_matches(self, patterns: Iterable[str], layer: str) -> None:
+        """Refuse a pattern that no parameter of a finished layer matches: it is likely a slip."""
+        own = [name.removeprefix(self.prefix) for name in self.values if name.startswith(self.prefix)]
+        for pattern in patterns:
+            if not any(fnmatchcase(name, pattern) for name in own):
+                raise ValueError(f"{pattern!r} matches no parameter of {layer}, which has {', '.join(own)}")
 
     def parameter(self, name: str, shape: Shape, default: Initializer, *, frozen: bool = False) -> Node:
         """A new parameter."""

@@ -36,7 +36,6 @@ class Network:
     sequences of any lengths. Many threads may call one network at once.
     """
 
-    params: Parameters
     programs: Programs
 
     def __init__(
@@ -59,7 +58,7 @@ class Network:
         self.params.aliases = circuit.parameter_names
 
     def _adopt(self, model: Model, values: Mapping[str, ArrayLike]) -> None:
-        self.params = Parameters(model, values)
+        self._params = Parameters(model, values)
         self.model = model
 
     @classmethod
@@ -68,6 +67,15 @@ class Network:
         network = object.__new__(cls)
         network._adopt(model, values)
         return network
+
+    @property
+    def params(self) -> Parameters:
+        """The parameters by name. Assigning a mapping is `params.update`."""
+        return self._params
+
+    @params.setter
+    def params(self, values: Mapping[Any, ArrayLike]) -> None:
+        self._params.update(values)
 
     @property
     def model(self) -> Model:
@@ -190,6 +198,11 @@ class Network:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).from_tree, (self.to_tree(),)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        duplicate = self.from_model(self.model, self.params)
+        duplicate.params.aliases = self.params.aliases  # the same connections and layers are keys in both
+        return duplicate
 
     def __repr__(self) -> str:
         model, shapes = self.model, self.model.graph.parameters

@@ -67,6 +67,10 @@ class Parameters(Mapping[str, Floats]):
     def __len__(self) -> int:
         return len(self.layout.shapes)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy or a pickle is a snapshot: a plain dictionary, which `update` takes back."""
+        return dict, (dict(self),)
+
     def __repr__(self) -> str:
         return f"Parameters({self.layout.shapes})"
 

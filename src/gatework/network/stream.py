@@ -95,13 +95,18 @@ def generate(network: Network, prefix: Sequences, steps: int, temperature: float
         raise ValueError(f"to feed outputs back in, expected a network with {needed}, got {model.output.width}")
     if not isinstance(steps, Integral) or steps < 0 or not temperature >= 0:
         raise ValueError(f"expected steps and temperature of 0 or more, got {steps!r} and {temperature!r}")
-    if len(prefix) and np.ndim(prefix[0]) == 1 - ids:  # a single sequence
+    if not hasattr(prefix, "__len__") or not len(prefix) or np.ndim(prefix[0]) < 1 - ids:
+        shape = "(time,)" if ids else f"(time, {model.features})"
+        raise ValueError(
+            f"expected a prefix of shape {shape} with at least one step, or a batch of them, got {prefix!r}"
+        )
+    if np.ndim(prefix[0]) == 1 - ids:  # a single sequence
         return generate(network, [prefix], steps, temperature, seed)[0]
     if not all(map(len, prefix)):
         raise ValueError("expected a prefix of at least one step")
     y, state = network.run(prefix)
     if model.output.axes == Axes.STEP:
-        y = np.array([row[-1] for row in y]).reshape(len(y), model.output.width)
+        y = np.array([row[-1] for row in y])
     stream, rng = network.stream(state), np.random.default_rng(seed)
     result = np.empty((len(y), steps), np.int64) if ids else np.empty((len(y), steps, model.features), np.float32)
     for step in range(steps):

@@ -166,6 +166,12 @@ class Batches:
         return Batches(first, self._read)
 
 
+def require_targets(data: Examples | Batches, purpose: str) -> None:
+    """Refuse examples whose loss could only be NaN. An iterable is not read ahead."""
+    if isinstance(data, Examples) and all(np.isnan(piece.arrays["target"]).all() for piece in large_batches(data)):
+        raise ValueError(f"expected at least one example with a target that is not NaN to {purpose}, got none")
+
+
 def epoch(
     data: Examples | Batches, batching: Batching, rng: np.random.Generator | None = None
 ) -> tuple[int | None, Iterator[Piece]]:

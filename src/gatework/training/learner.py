@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 from math import isfinite, nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -128,6 +128,10 @@ class Learner:
         for name in self.net.frozen:
             noise[params.layout.spans[name]] = 0
         return params.flat + np.float32(self.weight_noise) * noise
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled code is bound to this learner's own buffers, so a copy binds its own."""
+        return vars(self) | {"_updaters": {}, "_weights": None}
 
     def to_tree(self) -> Tree:
         """All that training has changed, besides the parameters."""

@@ -29,10 +29,12 @@ def fit_normalizers(net: Network, data: Examples | Iterable[Examples]) -> None:
                 program.run(weights, for_program(program, piece.arrays), piece.batch, part)
                 totals += part
             total, squares, count = (totals[span] for span in program.totals.spans.values())
-            shift = total / np.maximum(count, 1)
+            if not count.all():
+                raise ValueError("expected at least one step for Normalize to learn from, got none")
+            shift = total / count
             mean += shift
             net.params.layout.view(flat, f"{prefix}mean.x")[...] = mean
-        scale = np.sqrt(np.maximum(squares / np.maximum(count, 1) - shift**2, 0))
+        scale = np.sqrt(np.maximum(squares / count - shift**2, 0))
         if not np.isfinite(scale).all():
             raise ValueError("expected values whose squares fit float32 (below 1e18) at a Normalize layer")
         constant = scale <= 1e-7 * np.abs(mean)

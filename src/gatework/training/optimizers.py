@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields
-from math import isfinite
+from numbers import Real
 from typing import ClassVar
 
 from gatework.language.functions import sqrt
@@ -20,7 +20,9 @@ class Optimizer(ABC):
         for field in fields(self):
             value = getattr(self, field.name)
             limit = 1 if field.name in ("betas", "alpha") else float("inf")
-            if not all(isfinite(v) and 0 <= v < limit for v in (value if field.name == "betas" else [value])):
+            if not all(
+                isinstance(v, Real) and 0 <= float(v) < limit for v in (value if field.name == "betas" else [value])
+            ):
                 raise ValueError(f"expected {field.name} to be at least 0 and below {limit}, got {value!r}")
 
     def corrections(self, step: int) -> tuple[float, ...]:
@@ -75,6 +77,12 @@ class Adam(Optimizer):
     eps: float = 1e-8
     weight_decay: float = 0.0
     memories = 2
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.betas, tuple | list) or len(self.betas) != 2:
+            raise ValueError(f"expected two betas such as (0.9, 0.999), got {self.betas!r}")
+        object.__setattr__(self, "betas", tuple(self.betas))  # an optimiser is a dictionary key
+        super().__post_init__()
 
     def corrections(self, step: int) -> tuple[float, ...]:
         return tuple(1 / (1 - beta**step) for beta in self.betas)

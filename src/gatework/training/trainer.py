@@ -17,7 +17,7 @@ from gatework.language.model import check_size
 from gatework.losses import Loss, check_loss
 from gatework.network import Network
 from gatework.network.data import Sequences
-from gatework.training.batching import Batches, Batching, Examples, epoch, large_batches
+from gatework.training.batching import Batches, Batching, Examples, epoch, large_batches, require_targets
 from gatework.training.history import History
 from gatework.training.learner import Learner
 from gatework.training.normalizing import fit_normalizers
@@ -49,6 +49,8 @@ class Trainer:
         clip: float | None = 1.0,
         weight_noise: float = 0.0,
     ) -> None:
+        if not isinstance(net, Network):
+            raise TypeError(f"expected a network such as Sequential(8, [GRU(64), Dense(3)]), got {net!r}")
         check_loss(loss)
         if not isinstance(optimizer, Optimizer | None):
             raise TypeError(f"expected an optimizer such as Adam(1e-3), got {optimizer!r}")
@@ -56,11 +58,16 @@ class Trainer:
             raise ValueError(
                 f"expected clip above 0 or None, and weight_noise of 0 or more, got {clip} and {weight_noise}"
             )
-        self.net, self.loss = net, loss
+        self.loss = loss
         self.history = History()  # of the latest fit, even if that was interrupted
         self._learner = Learner(
             net, optimizer or Adam(), clip, weight_noise, int(np.random.default_rng(seed).integers(2**63))
         )
+
+    @property
+    def net(self) -> Network:
+        """The network in training. Another needs its own trainer, since the optimiser remembers this one."""
+        return self._learner.net
 
     def fit(
         self,
@@ -112,7 +119,7 @@ class Trainer:
             check_size("truncate", truncate)
         if batching.stateful:
             self.net.programs.require_forward("carry_state=" if carry_state else "truncate=")
-        _check_settings(patience, max_seconds, callbacks, checkpoint, resume)
+        _check_settings(patience, target_loss, max_seconds, callbacks, checkpoint, resume)
         shuffle = shuffle and not carry_state
         data = self._data(x, y, lengths, sample_weight)
         limit = _epoch_limit(epochs, data, max_seconds)
@@ -122,7 +129,9 @@ class Trainer:
             run.resume(checkpoint)  # first, since it brings the seed that chose the validation split
         if validation is not None:
             run.data, held_out = self._hold_out(data, validation, shuffle)
+            require_targets(held_out, "validate on")
             run.validate = partial(self._evaluate, held_out, batching if carry_state else None)
+        require_targets(run.data, "train on")
         if self.net.model.unfitted:
             fit_normalizers(self.net, run.data.sample() if isinstance(run.data, Batches) else run.data)
         self.history = run.history
@@ -200,11 +209,18 @@ class Trainer:
 
 
 def _check_settings(
-    patience: int | None, max_seconds: float | None, callbacks: object, checkpoint: PathLike | None, resume: bool
+    patience: int | None,
+    target_loss: object,
+    max_seconds: float | None,
+    callbacks: object,
+    checkpoint: PathLike | None,
+    resume: bool,
 ) -> None:
     """Before any work is done, though most of these are first used after an epoch."""
     if patience:
         check_size("patience", patience)
+    if not isinstance(target_loss, Real | None):
+        raise TypeError(f"expected target_loss to be a number, got {target_loss!r}")
     if max_seconds is not None and not max_seconds > 0:
         raise ValueError(f"expected max_seconds above 0, got {max_seconds!r}")
     if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
