@@ -1,4 +1,5 @@
 import copy
+import math
 import pickle
 import traceback
 
@@ -161,3 +162,27 @@ def test_a_mistake_raises_at_the_users_line(equations, message):
     frames = [frame for frame in traceback.extract_tb(caught.value.__traceback__) if frame.filename == __file__]
     assert frames[-1].line.endswith("# here")
     assert f"line {frames[-1].lineno})" in str(caught.value)
+
+
+@pytest.mark.parametrize("function", [np.tanh, math.tanh])
+def test_a_function_of_numpy_or_math_is_refused_with_what_to_use(function):
+    with pytest.raises(gw.CellError, match="use gatework's own functions"):
+        gw.Sequential(2, [gw.Dense(3, function)])
+
+
+def test_numpy_numbers_scale_a_vec_and_a_number_names_a_parameter():
+    @gw.cell
+    def Taps(x: Input, W: Weights) -> Vec:
+        return np.float32(2) * (W[0] @ x[t]) + (np.int64(1) - W["0"] @ x[t - 1])
+
+    net = gw.Sequential(1, [Taps(1, init={"W.0": 3})])
+    assert net(np.array([[[1], [10]]])).ravel().tolist() == [7, 58]
+
+
+def test_an_option_that_given_roles_would_override_is_refused():
+    @gw.cell
+    def Wrapped(x: Input, h: State, W: Weights, U: Weights, b: Biases) -> Vec:
+        return gw.GRU(x[t], h, W, U, b, bias=False)
+
+    with pytest.raises(gw.CellError, match="bias= cannot act"):
+        gw.Sequential(2, [Wrapped(3)])

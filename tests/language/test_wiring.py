@@ -156,3 +156,23 @@ def test_a_clone_has_its_own_weights_under_the_same_connections():
     clone.params[connection] = [[0, 2, 0]]
     assert_close(clone(X), 2 * X[..., 1:2])
     assert_close(net(X), X.sum(-1, keepdims=True))
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+def test_a_boolean_says_whether_weights_are_fixed_and_is_not_their_value(fixed):
+    def wired(**options):
+        x, y = gw.Layer(3), gw.Layer(1)
+        x.project(y, **options)
+        return gw.Network(x, output=y, seed=0)
+
+    net = wired(fixed=fixed)
+    assert np.array_equal(net.params["0.W.x"], wired().params["0.W.x"])
+    assert net.frozen == ({"0.W.x"} if fixed else set())
+
+
+def test_a_connection_a_layer_or_an_exact_name_can_be_frozen():
+    x, y = gw.Layer(3), gw.Layer(1, name="y[0]")
+    connection = x.project(y)
+    net = gw.Network(x, output=y)
+    assert net.freeze(connection, "0.b.y[0]").frozen == {"0.W.x", "0.b.y[0]"}
+    assert net.unfreeze(y).frozen == {"0.W.x"}

@@ -81,3 +81,9 @@ def test_a_connection_that_a_wired_network_lacks_gets_no_gradient():
     module(torch.ones(1, 4, 2)).sum().backward()
     [gradient] = [weight.grad for weight in module.parameters() if weight.shape == net.params[loop].shape]
     assert torch.equal(gradient == 0, torch.eye(3, dtype=torch.bool))
+
+
+@pytest.mark.parametrize("x", [np.zeros((1, 2, 3)), [torch.zeros(2, 3)], torch.zeros(1, 2, 3, dtype=torch.int64)])
+def test_only_a_tensor_of_floats_is_taken(x):
+    with pytest.raises((TypeError, ValueError), match="expected x to"):
+        gwt.Module(gw.Sequential(3, [gw.Last()]))(x)

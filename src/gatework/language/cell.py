@@ -90,6 +90,9 @@ class Cell(Block):
         if not isinstance(trace, CellTrace):
             raise Line().error("a cell can only be applied inside another cell")
         if roles:
+            if unused := [name for name in self.options if name not in self._own_options]:
+                remedy = "set it on the cell that they belong to"
+                raise Line().error(f"{unused[0]}= cannot act on the states and parameters that are given: {remedy}")
             gains = [Gains(trace, name) for name, role in list(self._roles.items())[1 + len(roles) :] if role is Gains]
             return self._run([Input(trace, "x", x.width, x), *roles, *gains])
         trace.calls[self.__name__] += 1

@@ -128,8 +128,8 @@ class Weights(_Group):
         super().__init__(trace, name)
         self._get = cache(lambda member: Matrix(trace, self._scope, f"{name}.{member}"))
 
-    def __getitem__(self, member: str) -> Matrix:
-        return self._get(member)
+    def __getitem__(self, member: str | int) -> Matrix:
+        return self._get(str(member))
 
     def __getattr__(self, member: str) -> Matrix:
         return self[member]
@@ -141,7 +141,7 @@ class Weights(_Group):
 class Matrix(_NotAVec):
     """One weight matrix. It starts orthogonal if it multiplies a state's past, and by Glorot's rule if not."""
 
-    remedy = "a matrix can only multiply a vector, as in W.h @ v; for elementwise weights use Gains"
+    remedy = "a matrix can only multiply a vector, as in W.h @ v or 0.5 * (W.h @ v); Gains are elementwise"
 
     def __init__(self, trace: CellTrace, scope: Scope, name: str) -> None:
         self._trace, self._scope, self._name = trace, scope, name
@@ -170,8 +170,8 @@ class _Vectors(_Group):
         self._absent = absent
         self._get = cache(self._new)
 
-    def __getitem__(self, member: str) -> Vec:
-        return self._get(member)
+    def __getitem__(self, member: str | int) -> Vec:
+        return self._get(str(member))
 
     def __getattr__(self, member: str) -> Vec:
         return self[member]

@@ -41,7 +41,7 @@ class Vec:
     """A vector at one step of one sequence. It has + - * /, unary minus, whole powers, abs() and slices."""
 
     trace: Trace
-    __array_ufunc__ = None  # so that NumPy's numbers defer to the operators below
+    __array_priority__ = 1  # so that NumPy's numbers defer to the operators below
 
     def __init__(self, trace: Trace, width: Width, build: Callable[..., Node], *args: Vec) -> None:
         """`build` takes this value's type and the nodes of the args."""
@@ -105,6 +105,12 @@ class Vec:
 
     __bool__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse_decision
     __hash__ = object.__hash__
+
+    def _refuse_conversion(self, *_: object, **__: object) -> NoReturn:
+        remedy = "use gatework's own functions, such as gatework.tanh, or abs(v)"
+        raise Line().error(f"a Vec has no value yet, so NumPy and math cannot use it: {remedy}")
+
+    __array__ = __float__ = _refuse_conversion
 
 
 def expect_vec(value: object) -> Vec:

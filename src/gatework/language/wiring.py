@@ -91,18 +91,20 @@ class Layer:
         pattern: Connect | str | NDArray[np.bool_] = Connect.ALL_TO_ALL,
         *,
         init: Initializer | None = None,
-        fixed: ArrayLike | None = None,
+        fixed: ArrayLike | bool | None = None,
     ) -> Connection:
         """Feed this layer's activation to a target, by a pattern or a (targets, sources) array of booleans.
 
-        `init` is how the weights start. `fixed` gives weights that are never trained.
+        `init` is how the weights start. `fixed` gives weights that are never trained, or is True to keep
+        those that they start with.
         """
         if not isinstance(target, Layer):
             raise TypeError(f"expected a Layer to project to, got {target!r}")
-        if init is not None and fixed is not None:
-            raise WiringError("expected init= or fixed=, got both")
-        present = self._present(target, pattern)
-        target.incoming.append(Connection(self, target, present, init if fixed is None else fixed, fixed is not None))
+        if not isinstance(fixed, bool | np.bool_ | None):
+            if init is not None:
+                raise WiringError("expected weights in init= or in fixed=, got both")
+            init, fixed = fixed, True
+        target.incoming.append(Connection(self, target, self._present(target, pattern), init, bool(fixed)))
         return target.incoming[-1]
 
     def _present(self, target: Layer, pattern: Connect | str | NDArray[np.bool_]) -> NDArray[np.bool_]:

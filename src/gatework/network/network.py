@@ -19,7 +19,7 @@ from gatework.files import PathLike
 from gatework.graph import Axes
 from gatework.language.circuit import Circuit
 from gatework.language.model import Model
-from gatework.language.wiring import Layer
+from gatework.language.wiring import Connection, Layer
 from gatework.losses import Loss
 from gatework.network.data import Array, Sequences, as_given, dropout_keys, for_program, read_examples, read_inputs
 from gatework.network.drawing import to_dot
@@ -27,6 +27,8 @@ from gatework.network.parameters import Parameters
 from gatework.network.programs import Programs
 from gatework.network.state import NetworkState, state_values
 from gatework.network.stream import Stream, generate
+
+Pattern = str | Connection | Layer  # in a wired network, a connection means its weights and a layer its bias
 
 
 class Network:
@@ -163,21 +165,24 @@ class Network:
         """The parameters that training leaves alone."""
         return self.model.frozen
 
-    def freeze(self, *patterns: str) -> Self:
+    def freeze(self, *patterns: Pattern) -> Self:
         """Keep the parameters that match any pattern, such as "0.*", from being trained."""
         self.model = replace(self.model, frozen=self.frozen | self._matching(patterns))
         return self
 
-    def unfreeze(self, *patterns: str) -> Self:
+    def unfreeze(self, *patterns: Pattern) -> Self:
         """Let the parameters that match any pattern be trained."""
         self.model = replace(self.model, frozen=self.frozen - self._matching(patterns))
         return self
 
-    def _matching(self, patterns: tuple[str, ...]) -> set[str]:
+    def _matching(self, patterns: tuple[Pattern, ...]) -> set[str]:
+        names: set[str] = set()
         for pattern in patterns:
-            if not matching(self.params, pattern):
+            exact = not isinstance(pattern, str) or pattern in self.params
+            if not (found := [self.params.name(pattern)] if exact else matching(self.params, str(pattern))):
                 raise ValueError(f"{pattern!r} matches none of the parameters {', '.join(self.params)}")
-        return {name for pattern in patterns for name in matching(self.params, pattern)}
+            names.update(found)
+        return names
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file that `gatework.load` reads, without the source of any custom cell."""

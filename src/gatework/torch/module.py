@@ -35,11 +35,17 @@ class Module(nn.Module):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, x: Tensor, lengths: Tensor | ArrayLike | None = None) -> Tensor:
         """y for x of shape (batch, time, features), or ids of shape (batch, time). Padding comes out zero."""
+        if not isinstance(x, Tensor):
+            raise TypeError(
+                f"expected x to be a tensor (pad unequal sequences, and give lengths), got {type(x).__name__}"
+            )
         model, operator = _prepare(self._description, self.training)
         weights = [_without(model.absent.get(name), getattr(self, own)) for name, own in self._names.items()]
         lengths = lengths.cpu() if isinstance(lengths, Tensor) else lengths
         if model.vocabulary is None:
             _, batch = read_inputs(np.broadcast_to(0, x.shape), lengths, model)  # only its shape can be wrong
+            if not x.is_floating_point():
+                raise ValueError(f"expected x to hold floating-point numbers, got {x.dtype}")
             if weights and x.dtype != weights[0].dtype and not torch.is_autocast_enabled(x.device.type):
                 raise ValueError(f"expected x to be {weights[0].dtype} like the parameters, got {x.dtype}")
             numbers = [x, *weights]
