@@ -195,7 +195,9 @@ class Plan:
         if node.op == "total":  # in float64, since it may add up millions of rows one by one
             return Accumulator(self._reserve(2 * self.padded(node.args[0].width)), 0)
         rows, columns = node.type.shape
-        transposed = columns * self.padded(rows) * 1.2 < rows * self.padded(columns)
+        # A tile that is one vector wide has too few sums to run at full speed, and transposing back is not free.
+        across_rows, across_columns = (max(self.padded(size), 4 * self.target.lanes / 3) for size in (rows, columns))
+        transposed = columns * across_rows * 1.2 < rows * across_columns
         rows, columns = (columns, rows) if transposed else (rows, columns)
         return Accumulator(self._reserve(rows * self._stride(columns)), self._stride(columns), transposed)
 
