@@ -300,6 +300,8 @@ def test_data_with_nothing_in_it_is_refused_before_normalize_learns(data, option
         (lambda: gw.Trainer(gw.GRU(3)), "expected a network"),
         (lambda: setattr(gw.Trainer(network()), "net", network()), "no setter"),
         (lambda: gw.Adam(betas=0.9), "two betas"),
+        (lambda: gw.RMSProp(eps=0), "eps above 0"),
+        (lambda: fitted(X, Y, validation=list(X)), r"expected validation=\(x, y.*got 40 items"),
         (lambda: gw.SGD("0.1"), "expected lr"),
         (lambda: fitted(X, Y, target_loss="0.1"), "target_loss to be a number"),
     ],

@@ -24,6 +24,8 @@ class Optimizer(ABC):
                 isinstance(v, Real) and 0 <= float(v) < limit for v in (value if field.name == "betas" else [value])
             ):
                 raise ValueError(f"expected {field.name} to be at least 0 and below {limit}, got {value!r}")
+            if field.name == "eps" and not value:
+                raise ValueError("expected eps above 0, got 0: a zero gradient would make its weight NaN")
 
     def corrections(self, step: int) -> tuple[float, ...]:
         """Numbers that depend on the count of updates, from 1, and that `update` takes last."""

@@ -202,6 +202,8 @@ class Trainer:
                 raise ValueError("expected validation data, since a fraction of an iterable cannot be held out")
             return data.split(float(validation), self._learner.rng(4, 0) if shuffle else None)
         is_batches = not isinstance(validation, tuple | list) or all(isinstance(v, tuple) for v in validation)
+        if not is_batches and not 2 <= len(validation) <= 4:
+            raise ValueError(f"expected validation=(x, y[, lengths[, sample_weight]]), got {len(validation)} items")
         held_out = self._data(validation) if is_batches else self._data(*validation)
         if isinstance(held_out, Batches) and held_out.once:
             raise ValueError("expected validation data that can be read in every epoch, got an iterator")
