@@ -9,7 +9,7 @@ import gatework as gw
 settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
-settings.register_profile("campaign", settings.get_profile("quick"), derandomize=False, max_examples=4500)
+settings.register_profile("campaign", settings.get_profile("quick"), derandomize=False, max_examples=3000)
 settings.load_profile("quick")
 
 

@@ -1,6 +1,7 @@
 """Random cells on random shapes, with a page that faults on either side of every buffer.
 
-For a long campaign: pytest tests/backends/test_random_cells.py --hypothesis-profile=campaign
+For a long campaign:
+    pytest tests/backends/test_random_cells.py --hypothesis-profile=campaign -o faulthandler_timeout=0
 """
 
 import ctypes
