@@ -1,7 +1,10 @@
 """From a file to the network or estimator in it."""
 
+from math import prod
 from pkgutil import resolve_name
 from typing import Any
+
+import numpy as np
 
 from gatework import storage
 from gatework.files import PathLike
@@ -16,6 +19,7 @@ KINDS = {
     "SequenceTagger": "gatework.estimators.tagger:SequenceTagger",
     "TextGenerator": "gatework.estimators.text_generator:TextGenerator",
 }
+WIDEST_EMPTY = 10_000
 
 
 def load(path: PathLike) -> Any:
@@ -27,7 +31,17 @@ def load(path: PathLike) -> Any:
     if kind not in KINDS:
         raise ModelFileError(f"expected {path} to hold one of {', '.join(KINDS)}, got {kind!r}")
     try:
+        _check_empty_arrays(tree)
         return resolve_name(KINDS[kind]).from_tree(tree)
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         cause = error if isinstance(error, ValueError) else repr(error)
         raise ModelFileError(f"{path} does not hold a valid {kind}: {cause}") from error
+
+
+def _check_empty_arrays(branch: Any) -> None:
+    """An empty array costs a file nothing however wide it claims to be, but results can take on its width."""
+    if isinstance(branch, dict | list):
+        for item in branch.values() if isinstance(branch, dict) else branch:
+            _check_empty_arrays(item)
+    elif isinstance(branch, np.ndarray) and not branch.size and prod(filter(None, branch.shape)) > WIDEST_EMPTY:
+        raise ValueError(f"expected an empty array to be at most {WIDEST_EMPTY:,} wide, got {branch.shape}")

@@ -171,3 +171,9 @@ def test_series_without_labels_do_not_lose_their_first_value(run, capsys):
 def test_options_that_would_be_ignored_are_refused(options, capsys):
     assert main(["train", *options.split(), "data", "--save", "model"]) == 1
     assert capsys.readouterr().err.startswith("error: expected no ")
+
+
+def test_a_title_does_not_turn_ucr_labels_into_values():
+    Path("new.tsv").write_text("Our report\n" + "1\t0.5\t0.1\t0.2\n2\t5.5\t5.1\t5.2\n" * 2)
+    with pytest.raises(ValueError, match="remove the lines above"):
+        Source(Path("new.tsv")).sequences(Columns("wide"))

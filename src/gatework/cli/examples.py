@@ -59,13 +59,18 @@ class Source:
         if suffix == ".txt" and columns.arrangement == "text" and target is None:
             lines = self.text().removesuffix("\n").split("\n")
             return Examples(lines, names=list(range(1, len(lines) + 1)))
-        if suffix == ".ts" or (suffix in (".tsv", ".txt") and self._is_ucr(columns)):
+        may_be_ucr = suffix in (".tsv", ".txt") and not (
+            columns.inputs or columns.targets or columns.arrangement == "long"
+        )
+        if suffix == ".ts" or (may_be_ucr and self._is_ucr()):
             x, y = read_ts(self.path, encoding=self.encoding) if suffix == ".ts" else self._ucr()
             if target and y is None:
                 raise ValueError(f"expected labels in {str(self.path)!r}, got series alone")
             labels = y if y is None or target is None else _as_type(y, target)
             return Examples(x, labels, list(range(1, len(x) + 1)))
         table = read_table(self.path, encoding=self.encoding, decimal=self.decimal, sheet=self.sheet)
+        if may_be_ucr and table.names[2:3] == ["column 3"] and all(map(table.holds_numbers, table.names[1:])):
+            raise ValueError("expected a UCR file to begin with its first series: remove the lines above that")
         if target and not columns.targets:
             columns = replace(columns, targets=[likely_target(table)])
         if target or not columns.inputs:
@@ -80,10 +85,8 @@ class Source:
         note(f"each line is a label, such as {quote(y[0])}, and then a series")
         return x, y
 
-    def _is_ucr(self, columns: Columns) -> bool:
+    def _is_ucr(self) -> bool:
         """The UCR archive's files have no header: each line is a label and then numbers."""
-        if columns.inputs or columns.targets or columns.arrangement == "long":
-            return False
         return mostly(NUMBER, re.split(r"[\t ,;]+", self.text().lstrip().partition("\n")[0].strip())[1:])
 
 

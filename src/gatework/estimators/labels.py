@@ -25,6 +25,8 @@ def labels_to_tree(labels: Array) -> Tree:
 def labels_from_tree(tree: Tree) -> Array:
     """The reverse of `labels_to_tree`."""
     dtype = np.dtype(tree["dtype"])
+    if dtype.kind not in "biufUO":  # others can name any size
+        raise ValueError(f"expected labels that are strings, numbers or booleans, got {dtype}")
     return np.array(tree["values"], str if dtype.kind == "U" else dtype)
 
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.base import Estimator, Fitting, generator_from
 from gatework.estimators.lessons import make_trainer, teach
-from gatework.estimators.text.plan import DEFAULT_CELL, DEFAULT_WORK, WINDOW, Architecture, Regimen
+from gatework.estimators.text.plan import DEFAULT_CELL, DEFAULT_WORK, WIDEST, WINDOW, Architecture, Regimen
 from gatework.estimators.text.sampling import Sampler
 from gatework.losses import CROSS_ENTROPY
 from gatework.network import Network, Sequential
@@ -135,6 +135,8 @@ class TextGenerator(Estimator):
     def _restore(self, tree: Tree) -> None:
         self.alphabet_, self.architecture_ = "".join(tree["alphabet"]), Architecture(**tree["architecture"])
         self.network_ = Network.from_tree(tree["network"])
+        if not all(0 < size <= WIDEST for size in tree["architecture"].values()):  # `partial_fit` allocates by them
+            raise ValueError(f"expected layers of at most {WIDEST:,} units, got {self.architecture_}")
 
 
 def _work(fitting: Fitting) -> float:

@@ -142,7 +142,9 @@ class Forecaster(Estimator):
 
     def _restore(self, tree: Tree) -> None:
         self.model_, self.history_ = Model.from_tree(tree["model"]), Panel.from_tree(tree["history"])
-        self.horizon_ = tree["horizon"]
+        self.horizon_ = check_size("the horizon", tree["horizon"])
+        if not self.horizon_ <= self.model_.shape.horizon == self.model_.offsets.shape[1]:
+            raise ValueError(f"expected intervals for each step of the horizon, got {self.model_.offsets.shape[1]}")
 
 
 def _read(data: Any, roles: Columns) -> Panel:

@@ -59,10 +59,11 @@ class Series:
 
 def pack(panel: Sequence[Series]) -> Tree:
     """Series as JSON data and two arrays."""
+    known = [s.known if s.known.size else s.known[:0] for s in panel]  # `load` refuses a long array of nothing
     return {
-        "series": [[s.id, s.target, s.start, len(s.values), len(s.known)] for s in panel],
+        "series": [[s.id, s.target, s.start, len(s.values), len(own)] for s, own in zip(panel, known, strict=True)],
         "values": np.concatenate([s.values for s in panel]),
-        "known": np.concatenate([s.known for s in panel]),
+        "known": np.concatenate(known),
     }
 
 

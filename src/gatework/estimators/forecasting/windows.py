@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import ceil
+from math import ceil, inf
 from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from gatework.estimators.forecasting.seasons import LONGEST
 from gatework.estimators.forecasting.series import Values
 from gatework.estimators.forecasting.times import Ints
+from gatework.language.model import check_size
 
 LONGEST_FRAME = 100  # longer seasons are left to the rules
+MOST_FRAMES = 30
 CHUNK = 2**19  # values that are worked on at once
 
 
@@ -26,12 +29,21 @@ class Shape:
     frames: int
     window: int
 
+    def __post_init__(self) -> None:
+        """Arrays are allocated by these sizes, and a file could name any."""
+        widest = max(LONGEST_FRAME, self.horizon)
+        limits = [(self.lag, LONGEST_FRAME), (self.frame, widest), (self.frames, MOST_FRAMES), (self.window, inf)]
+        limits += [(season, 2 * LONGEST) for season in self.seasons]  # refining a peak can take it past LONGEST
+        for size, most in limits:
+            if check_size("each size of a window", size) > most:
+                raise ValueError(f"expected a size of at most {most:,} in a window, got {size:,}")
+
     @classmethod
     def choose(cls, horizon: int, seasons: Sequence[int], longest_series: int) -> Self:
         """Sizes that hold several horizons and several of each season, if the series do."""
         lag = seasons[0] if seasons and seasons[0] <= LONGEST_FRAME else 1
         frame, longest = lag if lag > 1 else ceil(horizon / 4), max(seasons, default=1)
-        frames = max(2, min(max(15, 5 * horizon // frame), ceil(longest_series / frame), 30))
+        frames = max(2, min(max(15, 5 * horizon // frame), ceil(longest_series / frame), MOST_FRAMES))
         window = max(frames * frame, min(max(10 * longest, 100), 4000, longest_series), 2 * longest)
         return cls(horizon, seasons, lag, frame, frames, window)
 

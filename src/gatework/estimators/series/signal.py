@@ -52,7 +52,7 @@ def fill_gaps(network: Network, inputs: Sequence[Array]) -> list[Array]:
 
 
 def _units(signals: Sequence[Array], name: str) -> tuple[Array, Array]:
-    """Each channel's mean and scale. The network holds raw values in float32, which must not round their changes away."""
+    """Each channel's mean and scale. The network holds raw values in float32, which must keep their changes."""
     mean, scale = mean_and_scale(signals)
     joined = np.concatenate(signals)
     varies = np.fmin.reduce(joined) < np.fmax.reduce(joined)

@@ -90,7 +90,7 @@ class SeriesModel:
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         """The reverse of `to_tree`."""
-        return cls(
+        model = cls(
             Scaling(**tree["scaling"]),
             Network.from_tree(tree["reservoir"]),
             Readout(**tree["from_reservoir"]),
@@ -98,6 +98,9 @@ class SeriesModel:
             [Network.from_tree(each) for each in tree["committee"]],
             Readout(**tree["from_outline"]),
         )
+        if model.stride > model.committee[0].model.features:  # frames are allocated by it
+            raise ValueError(f"expected a stride that fits the networks, got {model.stride:,}")
+        return model
 
 
 def _outlines(series: Sequence[Array]) -> Array:

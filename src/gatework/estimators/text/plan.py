@@ -15,6 +15,7 @@ DEFAULT_CELL = GRU(reset_after=True)
 DEFAULT_WORK = 7.5e12  # operations
 MAX_EPOCHS = 40
 MIN_UPDATES = 200
+WIDEST = 1024
 WINDOW = 48  # characters that the gradient goes back
 
 
@@ -31,7 +32,7 @@ class Architecture:
         weights = min(0.5 * work**0.445, 1.5 * length + 64 * alphabet)
         embedding = round_width(3 * sqrt(alphabet), 32, 128)
         linear = 3 * embedding + alphabet  # weights = 9 width² + linear * width, for a cell of three gates
-        return cls(embedding, round_width((sqrt(linear**2 + 36 * weights) - linear) / 18, 48, 1024))
+        return cls(embedding, round_width((sqrt(linear**2 + 36 * weights) - linear) / 18, 48, WIDEST))
 
     def layers(self, cell: Cell, alphabet: int, dropout: float) -> list[Layers]:
         """The layers, for some number of distinct ids."""
