@@ -19,6 +19,7 @@ from gatework.cli.options import (
     Seed,
     Sheet,
     check_destination,
+    halved,
 )
 from gatework.cli.output import note, shows_progress, write_table
 
@@ -68,7 +69,7 @@ def forecast(
     table = read_table(file, encoding=encoding, decimal=decimal, sheet=sheet)
     history = select_history(table, time=time, target=target or (), series=series, known=known or (), dayfirst=dayfirst)
     note(*history.notes)
-    budget = max_seconds and max_seconds / 2  # half is for the held-out check
+    budget = halved(max_seconds)  # half is for the held-out check
     forecaster = Forecaster(horizon, cell=cell, random_state=seed, max_seconds=budget, progress=shows_progress())
     forecaster.fit(history.frame, time=history.time, target=history.target, series=history.series, known=history.known)
     result = forecaster.predict()

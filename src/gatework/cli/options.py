@@ -19,8 +19,13 @@ Time = Annotated[str | None, Option(help="The column that puts the rows in order
 
 Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0, max=2**32 - 1, metavar="N")]
 CellName = Annotated[str | None, Option("--cell", help="A built-in cell, such as gru or lstm.", metavar="NAME")]
-MaxSeconds = Annotated[float | None, Option(help="A time budget for training.", min=0, metavar="S")]
+MaxSeconds = Annotated[float | None, Option(help="A time budget for training.", metavar="S")]
 Output = Annotated[Path | None, Option(help="Write the result to this CSV file.", metavar="FILE")]
+
+
+def halved(budget: float | None) -> float | None:
+    """The budget for each of two fits. A wrong one is left for the estimator to quote."""
+    return budget / 2 if budget and budget > 0 else budget
 
 
 def check_destination(path: Path | None, *sources: Path) -> None:

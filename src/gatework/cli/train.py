@@ -24,6 +24,7 @@ from gatework.cli.options import (
     Sheet,
     Time,
     check_destination,
+    halved,
 )
 from gatework.cli.output import note, shows_progress, write_table
 
@@ -124,7 +125,7 @@ def _fit_and_score(model: Any, examples: Examples, test: Examples | None, judge:
         return judge(model.fit(examples.x, examples.y), examples, test)
     training, test = hold_out(examples, np.random.default_rng(model.random_state))
     budget = model.max_seconds
-    model.set_params(max_seconds=budget and budget / 2)
+    model.set_params(max_seconds=halved(budget))
     note("training on four fifths, to score the rest")
     score = judge(model.fit(training.x, training.y), training, test)
     note("training on everything")

@@ -24,6 +24,7 @@ CLEAN = "date,sales\n" + ROWS
         (CLEAN.replace("2\n", "2\n\n,\n"), ["empty rows"]),
         ("sep=;\n" + CLEAN.replace(",", ";"), ["sep="]),
         ("Sales by day\n\n" + CLEAN, ["Sales by day"]),
+        ("Category,Food\n" + CLEAN, ["Food"]),
         ("2021\n" + CLEAN, ["2021"]),
         ("Sales, by day, in 2021\n" + CLEAN, ["by day"]),
         ("Exported,2024-05-01\nRows,4\n,\n" + CLEAN, ["Exported", "Rows"]),

@@ -91,7 +91,8 @@ def _is_better_header(row: list[str], above: list[str], below: list[list[str]], 
     """Whether the row above was a title. If not, this row has units, or is data with a word among the numbers."""
     pairs = (pair for other in below if other != row for pair in enumerate(zip(row, other, strict=False)))
     recurs = any(i in typed and cell and cell == later for i, (cell, later) in pairs)
-    return not (recurs or _is_units(row, typed) or _has_usual_name(above) > _has_usual_name(row))
+    is_example = len(typed) == 1 and _has_usual_name(above) and not _has_usual_name(row)
+    return not (recurs or is_example or _is_units(row, typed))
 
 
 def _has_usual_name(row: list[str]) -> bool:
