@@ -63,5 +63,5 @@ def peak(target: str = "") -> float:
             list(pool.map(spin, [(ctypes.c_float * lanes)(*[1] * lanes) for _ in range(CORES)]))
 
         with ThreadPoolExecutor(CORES) as pool:
-            seconds = min(repeat(on_every_core, number=1, repeat=15))
+            seconds = min(repeat(on_every_core, number=1, repeat=100))  # a low reading would flatter every share
     return 2 * lanes * chains * ROUNDS * CORES / seconds

@@ -15,7 +15,7 @@ from gatework.losses import CROSS_ENTROPY, Loss, Objective, check_loss
 Array = NDArray[Any]
 Sequences = Any  # (batch, time, features), or a list of (time, features)
 
-BLOCK = 2**22  # numbers that are checked at a time, so that a memory map is never all in memory
+BLOCK = 2**18  # numbers that are checked at a time, so that a memory map is never all in memory
 
 
 def numbers(value: ArrayLike, name: str) -> Array:

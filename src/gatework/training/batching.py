@@ -168,7 +168,8 @@ class Batches:
 
 def require_targets(data: Examples | Batches, purpose: str) -> None:
     """Refuse examples whose loss could only be NaN. An iterable is not read ahead."""
-    if isinstance(data, Examples) and all(np.isnan(piece.arrays["target"]).all() for piece in large_batches(data)):
+    targets = (piece.arrays["target"] for piece in large_batches(data))
+    if isinstance(data, Examples) and all(np.isnan(each[:1]).all() and np.isnan(each).all() for each in targets):
         raise ValueError(f"expected at least one example with a target that is not NaN to {purpose}, got none")
 
 
