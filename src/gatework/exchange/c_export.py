@@ -16,6 +16,8 @@ from gatework.network import Network
 from gatework.passes.merge import merge_products
 from gatework.passes.modes import with_state
 
+_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
+
 MAX_PARAMETERS = 20_000_000  # about 300 MB of source
 MAX_EXPRESSION = 80  # characters; a longer one gets an array of its own
 
@@ -111,16 +113,19 @@ def _comment(text: str) -> str:
 
 
 def _number(value: float) -> str:
-    with np.errstate(over="ignore"):
-        single = np.float32(value)
-    return f"{single!s}f" if np.isfinite(single) else str(single).replace("inf", "INFINITY").upper()
+    """Nine digits tell any two float32 numbers apart."""
+    if abs(value) <= _LARGEST:
+        return f"{value:.8e}f" if abs(value) >= _SMALLEST else "0.0f"
+    return "NAN" if value != value else "-INFINITY" if value < 0 else "INFINITY"
 
 
 def _array(values: Any) -> str:
-    rows = np.atleast_2d(values)
-    lines = [", ".join(map(_number, row)) for row in rows]
-    lines = [f"{{{line}}}," for line in lines] if values.ndim == 2 else lines
-    return "\n".join(textwrap.fill(line, 116, initial_indent="    ", subsequent_indent="     ") for line in lines)
+    def lines(row: list[float]) -> str:
+        return ",\n     ".join(", ".join(map(_number, row[i : i + 6])) for i in range(0, len(row), 6))
+
+    if values.ndim == 1:
+        return f"     {lines(values.tolist())}"
+    return "\n".join(f"    {{{lines(row)}}}," for row in values.tolist())
 
 
 def _in_one_step(node: Node) -> Node:
