@@ -65,13 +65,24 @@ def test_a_saved_forecaster_continues_new_history(run):
     assert run("predict model new.csv")[0].iloc[0, :3].tolist() == ["007", "2021-01-03 12:00:00", pytest.approx(60)]
 
 
+def test_a_saved_forecaster_can_be_told_what_to_forecast(run):
+    run("forecast sales.csv --horizon 3 --save model")
+    SALES.rename(columns={"Units": "sold"}).assign(price=7).to_csv("new.csv", index=False)
+    assert "name it with --target" in run("predict model new.csv", 1)[1]
+    np.testing.assert_allclose(run("predict model new.csv --target sold")[0].forecast, UNITS[48:], rtol=1e-6)
+    assert "expected no --input" in run("predict model new.csv --input sold", 1)[1]
+
+
 def test_known_columns_come_from_rows_with_no_target(run, rng):
     event = rng.choice(["", "fair"], 83, p=[0.7, 0.3])
     event[-3:] = "", "fair", ""
     units = np.where(np.arange(83) < 80, 10 + 5 * (event == "fair"), np.nan)
     pd.DataFrame({"day": pd.date_range("2021-01-01", periods=83), "event": event, "units": units}).to_csv("k.csv")
-    assert run("forecast k.csv --known event --horizon 3")[0].forecast.tolist() == pytest.approx([10, 15, 10])
+    assert run("forecast k.csv --known event --horizon 3 --save model")[0].forecast.tolist() == pytest.approx(
+        [10, 15, 10]
+    )
     assert "got none for 'units' at 2021-03-25" in run("forecast k.csv --known event --horizon 4", 1)[1]
+    assert "trained on, but got no 'event'" in run("predict model sales.csv", 1)[1]
 
 
 @pytest.mark.parametrize("rows", [1, 2, 3, 5])

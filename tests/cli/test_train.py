@@ -12,8 +12,6 @@ import pytest
 
 import gatework as gw
 from gatework.cli import main
-from gatework.cli.columns import Columns
-from gatework.cli.examples import Source
 from gatework.estimators import tagger
 from gatework.estimators.series import signal as signal_model, whole as series_model
 from gatework.estimators.text import plan as text_plan, whole as string_model
@@ -71,12 +69,14 @@ def test_a_signal_is_predicted_from_the_columns_it_was_trained_on(run, rng):
     u = rng.normal(size=300)
     frame = pd.DataFrame({"time": np.arange(300) / 10, "in": u, "out": 50 + 2 * u - np.append(0, u[:-1])})
     frame.to_csv("signal.csv", index=False)
-    frame.assign(extra=1)[["extra", "in", "time"]].to_csv("new.csv", index=False)
+    frame.assign(extra=1)[["extra", "in", "time"]][::-1].to_csv("new.csv", index=False)
     [score] = rows(run("train regressor signal.csv --save model"))
     baseline = np.sqrt(np.mean((frame.out[240:] - frame.out[:240].mean()) ** 2))
     assert float(score["model"]) < 0.2 and float(score["baseline"]) == pytest.approx(baseline, rel=1e-3)
     run("predict model new.csv --output out.csv")
-    assert (pd.read_csv("out.csv").out - frame.out).abs().median() < 0.1
+    predicted = pd.read_csv("out.csv")
+    assert list(predicted) == ["sequence", "step", "time", "out"] and predicted.time.equals(frame.time)
+    assert (predicted.out - frame.out).abs().median() < 0.1
 
 
 def test_a_tagger_from_conllu_tags_plain_text(run):
@@ -102,19 +102,13 @@ def test_a_bare_network_is_inspected_and_applied(run):
     Path("x.csv").write_text("a,b\n1,2\n3,4\n")
     assert "0.W.y (1, 2)" in run("inspect model")
     assert run("predict model x.csv") == "sequence,step,prediction\n1,1,21\n1,2,43\n"
-
-
-def test_long_tables_are_grouped_and_put_in_time_order():
-    Path("long.csv").write_text("run;date;x;y\nb;2021-01-02;2,5;7\na;2021-01-03;3;8\nb;2021-01-01;1;7\n")
-    examples = Source(Path("long.csv")).sequences(Columns("long", series="RUN"), float)
-    assert examples.names == ["b", "a"] and examples.y.tolist() == [[7], [8]]
-    assert [each.tolist() for each in examples.x] == [[[1], [2.5]], [[3]]]
-
-
-def test_wide_tables_leave_out_ids_and_names():
-    Path("wide.csv").write_text(",name,class,t1,t2\n0,ann,x,1,2\n1,bob,y,3,4\n2,cy,x,5,6\n")
-    examples = Source(Path("wide.csv")).sequences(Columns(), str)
-    assert np.array(examples.x).tolist() == [[1, 2], [3, 4], [5, 6]] and examples.y.tolist() == ["x", "y", "x"]
+    Path("runs.csv").write_text("run,date,a,b\nx,2021-01-02,1,2\ny,2021-01-03,3,4\nx,2021-01-01,5,6\n")
+    assert run("predict model runs.csv --series run").split() == [
+        "sequence,step,date,prediction",
+        "x,1,2021-01-01,65",
+        "x,2,2021-01-02,21",
+        "y,1,2021-01-03,43",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -135,6 +129,7 @@ def test_wide_tables_leave_out_ids_and_names():
         ("train text data.csv --save out --cell tree", "'tree'"),
         ("inspect data.csv", "not a whole safetensors file"),
         ("predict absent data.csv", "No such file"),
+        ("predict network data.csv --target a", "expected no --target"),
         ("generate network", "got a Network"),
     ],
 )
@@ -154,26 +149,20 @@ def test_help_loads_nothing_heavy():
     assert "generate" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
 
 
-def test_a_value_for_each_series_need_not_be_on_every_row():
-    Path("long.csv").write_text("id,x,y\na,1,7\na,2,\na,3,7\nb,4,\nb,5,\nb,6,9\n")
-    assert Source(Path("long.csv")).sequences(Columns("long", series="id"), float).y.tolist() == [[7], [9]]
-
-
-def test_series_without_labels_do_not_lose_their_first_value(run, capsys):
-    Path("train.tsv").write_text("1\t0.5\t0.1\t0.2\n2\t5.5\t5.1\t5.2\n" * 5)
-    Path("new.tsv").write_text("0.5\t0.1\t0.2\n")
-    run("train classifier train.tsv --save model")
-    assert main(["predict", "model", "new.tsv"]) == 1
-    assert "without labels as .csv" in capsys.readouterr().err
+@pytest.mark.parametrize("kind", ["classifier", "regressor --wide"])
+def test_series_give_the_same_result_with_and_without_labels(run, rng, kind):
+    counts = pd.DataFrame(rng.integers(1, 3, (12, 7)))  # nothing but the length tells a label from a value
+    counts.to_csv("labelled.tsv", sep="\t", header=False, index=False)
+    counts.iloc[:, 1:].to_csv("bare.tsv", sep="\t", header=False, index=False)
+    counts.set_axis(["label", *"abcdef"], axis=1).to_csv("table.csv", index=False)
+    run(f"train {kind} labelled.tsv --save model")
+    expected = run("predict model labelled.tsv --labelled")
+    assert run("predict model bare.tsv --labelled") != expected
+    for name in ("labelled.tsv", "bare.tsv", "bare.tsv --unlabelled", "table.csv"):
+        assert run(f"predict model {name}") == expected
 
 
 @pytest.mark.parametrize("options", ["regressor --wide --series id", "text --target y", "tagger --input x"])
 def test_options_that_would_be_ignored_are_refused(options, capsys):
     assert main(["train", *options.split(), "data", "--save", "model"]) == 1
     assert capsys.readouterr().err.startswith("error: expected no ")
-
-
-def test_a_title_does_not_turn_ucr_labels_into_values():
-    Path("new.tsv").write_text("Our report\n" + "1\t0.5\t0.1\t0.2\n2\t5.5\t5.1\t5.2\n" * 2)
-    with pytest.raises(ValueError, match="remove the lines above"):
-        Source(Path("new.tsv")).sequences(Columns("wide"))

@@ -1,20 +1,22 @@
 """Which columns of a table hold the sequences, and in what arrangement."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from gatework.cli.readers import Table, select_history
-from gatework.cli.readers.text import listing, quote
+from gatework.cli.quoting import listing, quote
+from gatework.cli.readers import Table, read_time
 
 TARGET_NAME = re.compile(r"(?i)label|class|target|category|y|output")
 ID_NAME = re.compile(r"(?i)(.*[ _])?id|index|row|unnamed.*|no\.?|#")
 TIME_NAME = re.compile(r"(?i)t|(time|timestamp|date|step|sample)([ _(\[].*)?")
 
+Rows = NDArray[np.int64]  # positions in a table
 Arrangement = Literal["text", "wide", "long"]
 ROW_IS = {"text": "a string", "wide": "a series", "long": "a step"}
 
@@ -28,11 +30,13 @@ class Columns:
     targets: Sequence[str] = ()
     series: str | None = None
     time: str | None = None
+    length: int | None = None  # of every series in training, where no columns were named
 
     def __str__(self) -> str:
         roles = {"input": self.inputs, "target": self.targets, "series": [self.series], "time": [self.time]}
         named = (f"{role}: {listing(names, 5)}" for role, names in roles.items() if any(names))
-        return "; ".join([f"each row is {ROW_IS[self.arrangement or 'wide']}", *named])
+        length = f" of {self.length:,} steps" if self.length else ""
+        return "; ".join([f"each row is {ROW_IS[self.arrangement or 'wide']}{length}", *named])
 
     def completed(self, table: Table) -> "Columns":
         """With the roles that the user left open filled in. Unless told, a row is a string or a whole series."""
@@ -43,8 +47,10 @@ class Columns:
             raise ValueError(f"expected each column in one role, got {quote(both.pop())} twice")
         free = [name for name in table.names if name not in (*inputs, *targets, series)]
         time = self.time or (_time_column(table, free) if self.arrangement == "long" else None)
-        timing = (time or "").casefold().split(",")
-        offered = inputs or [n for n in free if n.casefold() not in timing and not _is_id(table, n)]
+        times = table.find_all([time], "--time") if time else []
+        offered = inputs or [name for name in free if name not in times and not _is_id(table, name)]
+        if not offered:
+            raise ValueError(f"expected a column to read besides targets, ids and times, got {listing(table.names)}")
         numeric = [name for name in offered if table.holds_numbers(name)]
         if self.arrangement in (None, "text") and (text := _text_column(table, offered, numeric)):
             return Columns("text", [text], targets)
@@ -53,21 +59,31 @@ class Columns:
             raise ValueError(f"expected a column of {wanted} to read, got none among {listing(table.names)}")
         return Columns(self.arrangement or "wide", inputs or numeric, targets, series, time)
 
-    def read(self, table: Table, dayfirst: bool | None) -> tuple[list[Any], list[Any], list[Any]]:
-        """The sequences, a name for each, and the positions of the rows that each is made of, in time order."""
-        present = {name.casefold() for name in table.names}
-        if missing := [name for name in self.inputs if name.casefold() not in present]:
+    def time_columns(self, table: Table) -> list[str]:
+        """The columns that put the steps in order, if each row is a step."""
+        return table.find_all([self.time], "--time") if self.time and self.arrangement == "long" else []
+
+    def rows(self, table: Table, dayfirst: bool | None) -> dict[Any, Rows]:
+        """For the name of each sequence, the positions of the rows that it is made of, oldest first."""
+        positions = np.arange(len(table.cells))
+        if self.arrangement != "long":
+            return dict(enumerate(positions[:, None], 1))
+        names = table.labels(table.find(self.series, "--series")).to_numpy() if self.series else 1
+        steps = pd.DataFrame({"name": names, "position": positions})
+        if columns := self.time_columns(table):
+            steps = steps.assign(time=read_time(table, columns, dayfirst).array).sort_values("time", kind="stable")
+            _check_repeats(table, steps)
+        return {name: rows.to_numpy() for name, rows in steps.groupby("name", sort=False)["position"]}
+
+    def sequences(self, table: Table, rows: Iterable[Rows]) -> list[Any]:
+        """The string or the series that each group of rows holds."""
+        if missing := [name for name in self.inputs if not table.has(name)]:
             raise ValueError(f"expected the columns that the model was trained on, but got no {listing(missing)}")
-        inputs, count = [table.find(name, "--input") for name in self.inputs], len(table.cells)
+        inputs = [table.find(name, "--input") for name in self.inputs]
         if self.arrangement == "text":
-            return table.text(inputs[0]), list(range(1, count + 1)), list(np.arange(count)[:, None])
+            return table.text(inputs[0])
         values = np.column_stack([table.numbers(name) for name in inputs])
-        if self.arrangement == "wide":
-            return list(values), list(range(1, count + 1)), list(np.arange(count)[:, None])
-        order = _time_order(table, self.time, dayfirst) if self.time else np.arange(count)
-        keys = table.labels(table.find(self.series, "--series")).to_numpy() if self.series else np.ones(count, int)
-        groups = {name: rows.to_numpy() for name, rows in pd.Series(order).groupby(keys[order], sort=False)}
-        return [values[rows] for rows in groups.values()], list(groups), list(groups.values())
+        return [values[own] for own in rows] if self.arrangement == "long" else list(values)
 
 
 def likely_target(table: Table) -> str:
@@ -105,8 +121,13 @@ def _text_column(table: Table, offered: list[str], numeric: list[str]) -> str | 
     return longest if longest and lengths[longest] > 5 * len(numeric) else None
 
 
-def _time_order(table: Table, time: str, dayfirst: bool | None) -> Any:
-    """The positions of the rows, oldest first."""
-    marker = "\0position"
-    numbered = replace(table, cells=table.cells.assign(**{marker: np.arange(len(table.cells))}))
-    return select_history(numbered, time=time, target=[marker], dayfirst=dayfirst).frame[marker].to_numpy(int)
+def _check_repeats(table: Table, steps: pd.DataFrame) -> None:
+    """A coarse clock repeats times in rows that are in order. Sorting any others would shuffle series together."""
+    repeats = steps["position"][steps.duplicated(["name", "time"])]
+    if repeats.empty:
+        return
+    found = f"row {table.cells.index[repeats.min()]} repeats an earlier time"
+    remedy = "if the rows belong to different series, name the column that tells them apart with --series"
+    if not steps.groupby("name")["position"].is_monotonic_increasing.all():
+        raise ValueError(f"{found}; {remedy}")
+    table.notes.append(f"{found}, so the file's order was kept; {remedy}")

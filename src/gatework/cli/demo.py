@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from gatework.cli.forecast import Plot, check_plot, draw_plot, verdict
-from gatework.cli.options import Seed, check_destination
+from gatework.cli.options import Plot, Seed, check_destination, check_plot
 from gatework.cli.output import note, shows_progress, write_table
 
 DATA = Path(__file__).with_name("mauna_loa_co2.csv")
@@ -12,13 +11,17 @@ WEEKS_PER_ROW = 8
 
 
 def demo(plot: Plot = None, seed: Seed = 0) -> None:
-    """Forecast two years of CO2 at Mauna Loa, and compare that with what happened. No files are needed."""
+    """Forecast two years of CO2 at Mauna Loa, with no files needed.
+
+    The forecast is compared with what happened.
+    """
     check_destination(plot)
     check_plot(plot)
     note("Weekly CO2 in the air at Mauna Loa, 1958 to 2001, in parts per million (Keeling and Whorf 2004).")
 
     import pandas as pd
 
+    from gatework.cli.verdict import verdict
     from gatework.estimators.forecasting.forecaster import Forecaster
 
     co2 = pd.read_csv(DATA, comment="#", index_col="date", parse_dates=True)["co2"].rename("CO2 at Mauna Loa, ppm")
@@ -32,5 +35,7 @@ def demo(plot: Plot = None, seed: Seed = 0) -> None:
     error, naive = (abs(rows[name] - rows["actual"]).mean() for name in ("forecast", "seasonal_naive"))
     note(f"The forecast was off by {error:.2f} ppm on average, and seasonal naive by {naive:.2f}:", verdict(rows) + ".")
     if plot:
-        draw_plot(forecaster.fit(past), forecaster.predict(), plot, hidden)
+        from gatework.cli.plot import plot_forecast
+
+        plot_forecast(forecaster.fit(past).history_, forecaster.predict(), plot, hidden)
     note("For your own data: gatework forecast sales.csv --horizon 12 --plot sales.png")

@@ -21,6 +21,9 @@ Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0,
 CellName = Annotated[str | None, Option("--cell", help="A built-in cell, such as gru or lstm.", metavar="NAME")]
 MaxSeconds = Annotated[float | None, Option(help="A time budget for training.", metavar="S")]
 Output = Annotated[Path | None, Option(help="Write the result to this CSV file.", metavar="FILE")]
+Plot = Annotated[Path | None, Option(help="Draw the forecast in this .png, .svg or .pdf file.", metavar="FILE")]
+
+PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
 def halved(budget: float | None) -> float | None:
@@ -36,3 +39,9 @@ def check_destination(path: Path | None, *sources: Path) -> None:
         raise ValueError(f"expected the name of a file in a folder that exists, got {str(path)!r}")
     if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
         raise ValueError(f"writing {str(path)!r} would overwrite an input: choose another name")
+
+
+def check_plot(path: Path | None) -> None:
+    """Refuse, before any long work, a kind of picture that cannot be drawn."""
+    if path and path.suffix.lower() not in PLOT_FORMATS:
+        raise ValueError(f"expected --plot to end in one of {', '.join(PLOT_FORMATS)}, got {str(path)!r}")

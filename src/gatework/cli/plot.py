@@ -1,6 +1,7 @@
 """The picture of a forecast: a panel for each series, with its recent history and the intervals."""
 
 import io
+import math
 import warnings
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from gatework.cli.output import printable
+from gatework.cli.output import note, printable
 from gatework.estimators.forecasting.panel import Panel
 from gatework.files import write_atomically
 
@@ -23,7 +24,7 @@ def plot_forecast(history: Panel, result: pd.DataFrame, path: Path, actual: pd.S
     """Draw the first series of a forecast in a file. `actual` is what followed a single series, by time."""
     shown, horizon = history.series[:MOST_PANELS], len(result) // len(history.series)
     columns = 1 if len(shown) <= 3 else 2
-    rows = -(-len(shown) // columns)
+    rows = math.ceil(len(shown) / columns)
     figure = Figure(figsize=(7 + 3 * columns, 2.2 + 2.3 * rows), dpi=130, layout="constrained")
     for i, series in enumerate(shown):
         axes = figure.add_subplot(rows, columns, i + 1)
@@ -39,6 +40,8 @@ def plot_forecast(history: Panel, result: pd.DataFrame, path: Path, actual: pd.S
         warnings.filterwarnings("ignore", "Glyph .* missing")  # one for each letter, which the picture shows anyway
         figure.savefig(picture, format=path.suffix[1:].lower())
     write_atomically(path, picture.getvalue())
+    if len(history.series) > MOST_PANELS:
+        note(f"the plot shows the first {MOST_PANELS} of {len(history.series):,} series")
 
 
 def _draw_series(axes: Axes, past: pd.Series, forecast: pd.DataFrame) -> None:

@@ -1,12 +1,15 @@
 """Holding examples out, and a model's score on them beside a trivial baseline's."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gatework.cli.examples import Examples
+from gatework.cli.options import halved
+from gatework.cli.output import note
 from gatework.estimators.committee import Targets
 
 PARTS = 5  # one of which is held out
@@ -23,12 +26,23 @@ class Score(NamedTuple):
     held_out: int  # how many things were scored
 
 
-def is_signal(examples: Examples) -> bool:
-    """Whether there are numeric targets for each step."""
-    return isinstance(examples.y, list) and isinstance(examples.y[0], np.ndarray)
+def fit_and_score(model: Any, examples: Examples, test: Examples | None, judge: Callable[..., Score]) -> Score:
+    """Without `test`, score a model of most of the examples, and then fit the one to keep on them all."""
+    if test:
+        if examples.is_signal != test.is_signal:
+            raise ValueError("expected targets for each step in both files, or for each series in both")
+        return judge(model.fit(examples.x, examples.y), examples, test)
+    training, test = _hold_out(examples, np.random.default_rng(model.random_state))
+    budget = model.max_seconds
+    model.set_params(max_seconds=halved(budget))
+    note("training on four fifths, to score the rest")
+    score = judge(model.fit(training.x, training.y), training, test)
+    note("training on everything")
+    model.fit(examples.x, examples.y).set_params(max_seconds=budget)
+    return score
 
 
-def hold_out(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
+def _hold_out(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
     """Examples to train on, and others to score: a share of each class, or the end of each of a few signals."""
     count = len(examples.x)
     if count >= PARTS:
@@ -36,8 +50,8 @@ def hold_out(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Ex
         classes = np.unique(examples.y, return_inverse=True)[1] if has_classes else np.zeros(count, int)
         chosen = np.sort(Targets(classes, 1).folds(PARTS, rng)[-1])
         return examples.part(np.delete(np.arange(count), chosen)), examples.part(chosen)
-    if not is_signal(examples) or min(map(len, examples.x)) < PARTS:
-        raise ValueError(f"expected at least {PARTS} examples, so that some can be held out, got fewer")
+    if not examples.is_signal or min(map(len, examples.x)) < PARTS:
+        raise ValueError(f"expected at least {PARTS} examples, so that some can be held out, got {count}")
     cuts = [len(x) - len(x) // PARTS for x in examples.x]
     x, y = ([each[:cut] for each, cut in zip(whole, cuts, strict=True)] for whole in (examples.x, examples.y))
     ends = [np.where(np.arange(len(y))[:, None] < cut, np.nan, y) for y, cut in zip(examples.y, cuts, strict=True)]
@@ -60,12 +74,12 @@ def score_classifier(model: Any, training: Examples, test: Examples) -> Score:
 def score_regressor(model: Any, training: Examples, test: Examples) -> Score:
     """The root mean squared error, beside that of always giving the mean."""
     known, actual, predicted = (
-        np.concatenate(y) if is_signal(test) else y for y in (training.y, test.y, model.predict(test.x))
+        np.concatenate(y) if test.is_signal else y for y in (training.y, test.y, model.predict(test.x))
     )
     if np.isnan(actual).all():
         raise ValueError("expected target values in the held-out part, got only empty cells")
-    errors = (float(np.sqrt(np.nanmean((actual - guess) ** 2))) for guess in (predicted, np.nanmean(known, axis=0)))
-    return Score("RMSE", next(errors), next(errors), "mean", int(np.sum(~np.isnan(actual))))
+    error, baseline = (np.sqrt(np.nanmean((actual - guess) ** 2)) for guess in (predicted, np.nanmean(known, axis=0)))
+    return Score("RMSE", float(error), float(baseline), "mean", int(np.sum(~np.isnan(actual))))
 
 
 def score_tagger(model: Any, training: Examples, test: Examples) -> Score:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from enum import StrEnum
 from pathlib import Path
@@ -24,14 +23,13 @@ from gatework.cli.options import (
     Sheet,
     Time,
     check_destination,
-    halved,
 )
 from gatework.cli.output import note, shows_progress, write_table
 
 if TYPE_CHECKING:
     from gatework.cli.columns import Arrangement, Columns
-    from gatework.cli.examples import Examples, Source
     from gatework.cli.scoring import Score
+    from gatework.cli.source import Source
 
 
 class Kind(StrEnum):
@@ -61,73 +59,62 @@ def train(
     sheet: Sheet = None,
     dayfirst: DayFirst = None,
 ) -> None:
-    """Train a model, save it, and print its held-out score beside a baseline's."""
+    """Train a model, and save it.
+
+    Prints its score on held-out examples, beside a baseline's.
+    """
     check_destination(save, file, test or file)
     if wide and (series or time):
         raise ValueError("expected no --series or --time with --wide, where each row is a whole series")
     if kind in (Kind.tagger, Kind.text) and (inputs or series or time or wide or (target and kind == Kind.text)):
         raise ValueError(f"expected no options that name columns, since `train {kind}` reads no table")
-    from gatework.cli import scoring
     from gatework.cli.columns import Columns
-    from gatework.cli.examples import Source
+    from gatework.cli.source import Source
 
     source = Source(file, encoding, decimal, sheet, dayfirst)
     test_source = replace(source, path=test) if test else None
-    options: dict[str, Any] = {
-        "cell": cell,
-        "max_seconds": max_seconds,
-        "random_state": seed,
-        "progress": shows_progress(),
-    }
+    options = {"cell": cell, "max_seconds": max_seconds, "random_state": seed, "progress": shows_progress()}
     if kind == Kind.text:
-        text = source.text()
-        training, held_out = (text, test_source.text()) if test_source else scoring.hold_out_text(text)
-        model: Any = gw.TextGenerator(**options).fit(training)
-        score = scoring.score_text(model, training, held_out)
+        model, score = _train_text(source, test_source, options)
+    elif kind == Kind.tagger:
+        model, score = _train_tagger(source, test_source, options, target[0] if target else None)
     else:
         arrangement: Arrangement | None = "long" if series or kind == Kind.regressor else None
         columns = Columns("wide" if wide else arrangement, inputs or (), target or (), series, time)
-        examples = _read(kind, source, columns)
-        test_examples = _read(kind, test_source, examples.columns or columns) if test_source else None
-        estimator, judge = {
-            Kind.classifier: (gw.SequenceClassifier, scoring.score_classifier),
-            Kind.regressor: (gw.SequenceRegressor, scoring.score_regressor),
-            Kind.tagger: (gw.SequenceTagger, scoring.score_tagger),
-        }[kind]
-        if kind != Kind.tagger:
-            options["channels_first"] = False  # the readers leave no doubt
-        model = estimator(**options)
-        score = _fit_and_score(model, examples, test_examples, judge)
-        model.columns_ = examples.columns and asdict(examples.columns)
+        model, score = _train_on_sequences(source, test_source, options, columns, classes=kind == Kind.classifier)
     model.save(save)
     note(f"saved {str(save)!r}")
     write_table(score._fields, [[f"{value:.4g}" if isinstance(value, float) else value for value in score]])
 
 
-def _read(kind: Kind, source: Source, columns: Columns) -> Examples:
-    if kind != Kind.tagger:
-        return source.sequences(columns, str if kind == Kind.classifier else float)
-    examples = source.sentences(*columns.targets[:1])
-    if examples.y is None:
-        raise ValueError(f"expected tagged words in CoNLL-U format, got none in {str(source.path)!r}")
-    return examples
+def _train_text(source: Source, test: Source | None, options: dict[str, Any]) -> tuple[Any, Score]:
+    from gatework.cli.scoring import hold_out_text, score_text
+
+    training, held_out = (source.text(), test.text()) if test else hold_out_text(source.text())
+    model = gw.TextGenerator(**options).fit(training)
+    return model, score_text(model, training, held_out)
 
 
-def _fit_and_score(model: Any, examples: Examples, test: Examples | None, judge: Callable[..., Score]) -> Score:
-    """Without a test file, score a model of most of the examples, and then fit the one to keep on them all."""
-    import numpy as np
+def _train_tagger(source: Source, test: Source | None, options: dict[str, Any], field: str | None) -> tuple[Any, Score]:
+    from gatework.cli.examples import read_tagged
+    from gatework.cli.scoring import fit_and_score, score_tagger
 
-    from gatework.cli.scoring import hold_out, is_signal
+    model = gw.SequenceTagger(**options)
+    held_out = read_tagged(test, field) if test else None
+    return model, fit_and_score(model, read_tagged(source, field), held_out, score_tagger)
 
-    if test:
-        if is_signal(examples) != is_signal(test):
-            raise ValueError("expected targets for each step in both files, or for each series in both")
-        return judge(model.fit(examples.x, examples.y), examples, test)
-    training, test = hold_out(examples, np.random.default_rng(model.random_state))
-    budget = model.max_seconds
-    model.set_params(max_seconds=halved(budget))
-    note("training on four fifths, to score the rest")
-    score = judge(model.fit(training.x, training.y), training, test)
-    note("training on everything")
-    model.fit(examples.x, examples.y).set_params(max_seconds=budget)
-    return score
+
+def _train_on_sequences(
+    source: Source, test: Source | None, options: dict[str, Any], columns: Columns, *, classes: bool
+) -> tuple[Any, Score]:
+    from gatework.cli.columns import Columns
+    from gatework.cli.examples import read_examples
+    from gatework.cli.scoring import fit_and_score, score_classifier, score_regressor
+
+    examples = read_examples(source, columns, classes=classes)
+    held_out = read_examples(test, examples.columns or columns, classes=classes) if test else None
+    estimator, judge = (gw.SequenceClassifier, score_classifier) if classes else (gw.SequenceRegressor, score_regressor)
+    model = estimator(**options, channels_first=False)  # the readers leave no doubt
+    score = fit_and_score(model, examples, held_out, judge)
+    model.columns_ = asdict(examples.columns or Columns("wide", length=examples.length))
+    return model, score

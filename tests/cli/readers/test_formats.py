@@ -41,13 +41,13 @@ def test_conllu(saved):
     assert read_conllu(saved(word(1, "a", "_"))) == ([["a"]], None)
 
 
-def test_text(saved, tmp_path):
+def test_text(saved):
     assert read_text(saved("\ufeffa\r\nб\r")) == "a\nб\n"
     assert read_text(saved("é".encode("cp1252")), "cp1252") == "é"
     with pytest.raises(ValueError, match="--encoding, got 'klingon'"):
         read_text(saved("a"), "klingon")
-    with pytest.raises(ValueError, match="cannot read"):
-        read_text(tmp_path / "absent.txt")
+    with pytest.raises(ValueError, match="is empty"):
+        read_text(saved(" \n"))
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,9 @@ def test_date_forms(history, times, form):
         ("n", range(1, 9), range(1, 9)),
         ("date", range(44260, 44290), DAYS),
         ("timestamp", [int(t.timestamp()) for t in HOURS], HOURS),
+        ("date", [f"{44267 + hour / 24:.7f}" for hour in range(22, 52)], HOURS),
+        ("timestamp", [1000 * int(t.timestamp()) + 7 for t in HOURS], HOURS + pd.Timedelta("7ms")),
+        ("timestamp", [f"{int(t.timestamp())}.1" for t in HOURS], HOURS + pd.Timedelta("100ms")),
         ("t", ["0,5", "1", "1,5"], [0.5, 1, 1.5]),
     ],
 )

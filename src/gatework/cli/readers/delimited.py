@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 import pandas as pd
@@ -22,33 +22,26 @@ _EXACT = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "
 
 def split_cells(text: str, decimal: str | None) -> tuple[pd.DataFrame, Layout, str]:
     """Return the cells below the header, the layout and the separator."""
-    text = text.replace("\0", "")
-    lines = [line[0] for line in islice(re.finditer(r".*\n|.+", text), 10 * HEAD)]
+    text = text.replace("\0", "")  # at which pandas would cut a cell short
+    lines = [line[0] for line in islice(re.finditer(r".*\n|.+", text), 10 * HEAD)]  # a row may span lines
     try:
-        separator = _separator(lines[:HEAD])
-        dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
-        if separator == "\t" and not _quotes_balance(text):
-            dialect["quoting"] = csv.QUOTE_NONE
-        reader = csv.reader(lines, **dialect)
-        head, ends = [], [0]
-        for row in islice(reader, HEAD):
-            head.append(row)
-            ends.append(reader.line_num)
-        layout = find_layout(head)
-        last_lines = text[-10_000:].split("\n")[-10:]  # a note below the table may have commas of its own
-        width = max(1, *map(len, head), *(line.count(separator) + 1 for line in last_lines))
-        # A leading row of full width stops pandas from taking the cells of a long first row for an index.
-        data = (separator * (width - 1) + "\n" + text[sum(map(len, lines[: ends[layout.start]])) :]).encode()
-        plain = _plain_numbers(head[layout.start :], decimal, separator) if text.count("\n") > _LONG else {}
-        del text
-        body = _read(data, width, plain, dialect)
+        dialect = _dialect(lines[:HEAD], text)
+        head, starts = _first_rows(lines, dialect)
     except csv.Error as error:
         raise ValueError(f"cannot read the file as a table: {error}") from None
+    layout, separator = find_layout(head), dialect["delimiter"]
+    last_lines = text[-10_000:].split("\n")[-10:]  # a note below the table may have commas of its own
+    width = max(1, *map(len, head), *(line.count(separator) + 1 for line in last_lines))
+    plain = _plain_numbers(head[layout.start :], decimal, separator) if text.count("\n") > _LONG else {}
+    # A leading row of full width stops pandas from taking the cells of a long first row for an index.
+    data = (separator * (width - 1) + "\n" + text[starts[layout.start] :]).encode()
+    del text  # so that a large file is not held twice
+    try:
+        return _read(data, width, plain, dialect).iloc[1:], layout, separator
     except pd.errors.ParserError as error:
-        if wide := re.search(r"in line (\d+), saw (\d+)", str(error)):
+        if wide := re.search(r"in line (\d+), saw", str(error)):
             raise _too_wide(int(wide[1]) + layout.start - 1, len(layout.names) or width) from None
         raise ValueError("cannot read the file as a table: a quotation mark is never closed") from None
-    return body.iloc[1:], layout, separator
 
 
 def require_header_width(body: pd.DataFrame, layout: Layout) -> None:
@@ -62,8 +55,28 @@ def _too_wide(row: int, width: int) -> ValueError:
     return ValueError(f"row {row}: expected {width} cells, got more; a cell with the separator in it needs quotes")
 
 
+def _dialect(lines: list[str], text: str) -> dict[str, Any]:
+    """Return the options that the csv module and pandas both take."""
+    separator = _separator(lines)
+    quoting = csv.QUOTE_NONE if separator == "\t" and not _quotes_balance(text) else csv.QUOTE_MINIMAL
+    return {"delimiter": separator, "skipinitialspace": True, "quoting": quoting}
+
+
+def _first_rows(lines: list[str], dialect: dict[str, Any]) -> tuple[list[list[str]], list[int]]:
+    """Return the first rows, and where in the text each begins, as does the one after them."""
+    reader, offsets = csv.reader(lines, **dialect), [0, *accumulate(map(len, lines))]
+    rows, starts = [], [0]
+    for row in islice(reader, HEAD):
+        rows.append(row)
+        starts.append(offsets[reader.line_num])
+    return rows, starts
+
+
 def _separator(lines: list[str]) -> str:
-    """Return the separator that cuts the most lines into the same number of cells."""
+    """Return the separator that cuts the most lines into the same number of cells.
+
+    csv.Sniffer will not do: it is misled by titles, notes and decimal commas.
+    """
     lines = [line for line in lines if line.strip()]
     if lines and (declared := re.fullmatch(r"sep=([,;|\t])", lines[0].rstrip("\n"))):
         return declared[1]

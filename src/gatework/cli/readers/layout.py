@@ -7,14 +7,14 @@ from statistics import median_high
 
 import pandas as pd
 
+from gatework.cli.quoting import quote
 from gatework.cli.readers.cells import MISSING, mostly, tidy
 from gatework.cli.readers.dates import CLOCK, DATE
 from gatework.cli.readers.numbers import NUMBER
-from gatework.cli.readers.text import quote
 
 HEAD = 200  # rows examined to find the layout
 _UNITS = re.compile(r"(?i)[(\[].*[)\]]|[%°$€£].?|units?|[kmµ](g|m|l|s|w|wh|v|pa)|ppm|pcs|usd|eur|m/s|y+-m+-d+")
-_USUAL_NAME = re.compile(r"(?i)text|sentence|label|class|category|target")
+USUAL_NAME = re.compile(r"(?i)text|sentence|label|class|category|target")
 _NOTE = re.compile(r"(?i)[#*©`]|(sources?|notes?|quelle|fuente|exported|generated)\b.*:")
 _TOTAL = re.compile(
     r"(?i)((grand |sub)?totals?|totale|totaal|sum|summe|suma|gesamt|average|mean|итого|всего|合计|合計)\b"
@@ -58,6 +58,12 @@ def trim_footer(body: pd.DataFrame, typed: set[int]) -> tuple[pd.DataFrame, list
     return body.iloc[: len(body) - len(notes)], notes
 
 
+def numbers_columns(row: list[str]) -> bool:
+    """Tell whether a row counts 0, 1, 2 and on, like the header that pandas gives to columns without names."""
+    counting = [cell for cell in row if cell.isdigit()]
+    return len(counting) > 2 and counting == [str(i) for i in range(len(counting))]
+
+
 def _typed(rows: list[list[str]]) -> set[int]:
     columns = zip_longest(*rows, fillvalue="")
     cells = ([cell for cell in column if not MISSING.fullmatch(cell)] for column in columns)
@@ -80,9 +86,11 @@ def _first_row(rows: list[list[str]], typed: set[int]) -> int:
             data += 1
             if data == 3:
                 break
-        elif words and not values and (header is None or not widths[i - 1]):
+        elif values or not words:
+            continue
+        elif header is None or not widths[i - 1]:  # words after an empty row: what came before was a preamble
             header, data = i, 0
-        elif words and not values and header is not None and not data and widths[i] >= min(usual, widths[header]):
+        elif not data and widths[i] >= min(usual, widths[header]):
             header = i if _is_better_header(rows[i], rows[header], rows[i + 1 :], typed) else header
     return (wide or [0])[0] if header is None else header
 
@@ -96,15 +104,13 @@ def _is_better_header(row: list[str], above: list[str], below: list[list[str]], 
 
 
 def _has_usual_name(row: list[str]) -> bool:
-    return any(map(_USUAL_NAME.fullmatch, row))
+    return any(map(USUAL_NAME.fullmatch, row))
 
 
 def _is_header(row: list[str], below: list[list[str]], typed: set[int]) -> bool:
     if not typed:  # a label recurs in its column, and a name does not
         return not any(a and a == b for other in below for a, b in zip(row, other, strict=False))
-    counting = [cell for cell in row if cell.isdigit()]
-    numbered = len(counting) > 2 and counting == [str(i) for i in range(len(counting))]
-    return numbered or (_count(row, typed)[1] > 0 and not any(map(DATE.fullmatch, row[:1])))
+    return numbers_columns(row) or (_count(row, typed)[1] > 0 and not any(map(DATE.fullmatch, row[:1])))
 
 
 def _is_units(row: list[str], typed: set[int]) -> bool:

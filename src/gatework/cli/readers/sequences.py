@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gatework.cli.readers.cells import MISSING
-from gatework.cli.readers.text import listing, quote, read_text
+from gatework.cli.quoting import listing, quote
+from gatework.cli.readers.cells import MISSING, mostly
+from gatework.cli.readers.layout import USUAL_NAME, numbers_columns
+from gatework.cli.readers.numbers import NUMBER
+from gatework.cli.readers.text import read_text
 
 Values = NDArray[np.float64]
 
@@ -47,18 +50,33 @@ def read_ts(path: str | Path, *, encoding: str | None = None) -> tuple[list[Valu
     return cases, np.array(labels) if labelled else None
 
 
-def read_ucr(path: str | Path, *, encoding: str | None = None) -> tuple[list[Values], NDArray[np.str_]]:
-    """Return a UCR file's cases, each (time, 1), and their labels, which are the first field of each line."""
+def read_ucr(
+    path: str | Path, *, labelled: bool = True, encoding: str | None = None
+) -> tuple[list[Values], NDArray[np.str_] | None]:
+    """Return a UCR file's cases, each (time, 1), and if it is `labelled`, the first field of each line."""
     cases, labels = [], []
     for number, line in _lines(path, encoding):
-        label, *fields = re.split("\t" if "\t" in line else " *[,;] *| +", line.replace('"', ""))
-        if not label.strip():
-            raise ValueError(f"line {number}: expected a label in the first field, got none")
+        fields = _ucr_fields(line)
+        if labelled:
+            if not (label := fields.pop(0).strip()):
+                raise ValueError(f"line {number}: expected a label in the first field, got none")
+            labels.append(_ucr_label(label))
         cases.append(_case([fields], number))
-        labels.append(_ucr_label(label.strip()))
     if not cases:
         raise ValueError(f"expected series in {str(path)!r}, got none")
-    return cases, np.array(labels)
+    return cases, np.array(labels) if labelled else None
+
+
+def begins_as_ucr(path: str | Path, *, encoding: str | None = None) -> bool:
+    """Tell a UCR file from a table: it has no header, so its first line is a label and then numbers."""
+    _, line = next(_lines(path, encoding), (0, ""))
+    fields = _ucr_fields(line)
+    is_header = USUAL_NAME.fullmatch(fields[0]) or numbers_columns(fields)
+    return not is_header and mostly(NUMBER, [field for field in fields[1:] if not MISSING.fullmatch(field.strip())])
+
+
+def _ucr_fields(line: str) -> list[str]:
+    return re.split("\t" if "\t" in line else " *[,;] *| +", line.replace('"', ""))
 
 
 def _ucr_label(label: str) -> str:

@@ -1,19 +1,21 @@
 """Tables from CSV, Excel and Parquet files, whose columns become text, numbers or dates on request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
 
 from gatework import extras
+from gatework.cli.quoting import listing, quote
 from gatework.cli.readers.cells import distinct, mostly, require, sample, tidied, tidy
 from gatework.cli.readers.dates import DATE
 from gatework.cli.readers.delimited import require_header_width, split_cells
 from gatework.cli.readers.layout import HEAD, Layout, find_layout, trim_footer
 from gatework.cli.readers.numbers import NUMBER, decimal_mark, parse_numbers
-from gatework.cli.readers.text import listing, quote, read_text
+from gatework.cli.readers.text import read_text
 
 
 @dataclass
@@ -36,16 +38,21 @@ class Table:
 
     def has(self, name: str) -> bool:
         """Tell whether there is a column of this name, whatever its letter case."""
-        return any(column.casefold() == name.casefold() for column in self.names)
+        return name in self.cells or any(column.casefold() == name.casefold() for column in self.names)
 
     def find(self, name: str, option: str) -> str:
         """Return the column that the user means by `name` in `option`, whatever its letter case."""
-        if name in self.names:
+        if name in self.cells:
             return name
         matches = [column for column in self.names if column.casefold() == tidy(name).casefold()]
         if len(matches) != 1:
             raise ValueError(f"expected one of the columns {listing(self.names)} in {option}, got {quote(name)}")
         return matches[0]
+
+    def find_all(self, given: Iterable[str], option: str) -> list[str]:
+        """Like `find`, for several texts that are each a name, or names joined by commas."""
+        names = [name for text in given for name in ([text] if self.has(text) else text.split(","))]
+        return [self.find(name, option) for name in names]
 
     def holds_numbers(self, name: str) -> bool:
         """Tell whether a column is meant as numbers, even if `numbers` would refuse a few of its cells."""
@@ -136,7 +143,7 @@ def _named(body: pd.DataFrame, names: list[str]) -> pd.DataFrame:
 
 
 def _read_parquet(path: str | Path) -> tuple[pd.DataFrame, Layout]:
-    with _reading(path, "parquet"), Path(path).open("rb") as file:
+    with _opened(path, "parquet") as file:
         frame = pd.read_parquet(file)
         frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
         nested = [name for name in frame if frame[name].dtype == object]
@@ -145,7 +152,7 @@ def _read_parquet(path: str | Path) -> tuple[pd.DataFrame, Layout]:
 
 
 def _read_excel(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame, Layout]:
-    with _reading(path, "excel"), Path(path).open("rb") as file:
+    with _opened(path, "excel") as file:
         book = pd.read_excel(file, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl")
     filled = [name for name, cells in book.items() if not cells.empty]
     chosen = sheet or max(filled, key=lambda name: book[name].size, default=None)
@@ -160,9 +167,10 @@ def _read_excel(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame, Layo
 
 
 @contextmanager
-def _reading(path: str | Path, extra: str) -> Iterator[None]:
+def _opened(path: str | Path, extra: str) -> Iterator[BinaryIO]:
     extras.require(extra, f"reading {extra.title()} files")
-    try:
-        yield
-    except Exception as error:  # a damaged file fails anywhere in the zip, XML or Thrift layers
-        raise ValueError(f"cannot read {str(path)!r} as {extra.title()}: {quote(error)}") from None
+    with Path(path).open("rb") as file:
+        try:
+            yield file
+        except Exception as error:  # a damaged file fails anywhere in the zip, XML or Thrift layers
+            raise ValueError(f"cannot read {str(path)!r} as {extra.title()}: {quote(error)}") from None

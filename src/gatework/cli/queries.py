@@ -1,0 +1,90 @@
+"""From a file to the sequences that a trained model is asked about."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gatework.cli.columns import TARGET_NAME, Columns
+from gatework.cli.output import note
+from gatework.cli.quoting import listing, quote
+from gatework.cli.readers import Table, read_conllu, read_ts, read_ucr
+from gatework.cli.readers.cells import MISSING
+from gatework.cli.readers.numbers import NUMBER
+from gatework.cli.source import Source
+from gatework.estimators.text.spelling import split_words
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Sequences to predict for, by name. `times` has each time column's cells, for the steps of all in turn."""
+
+    x: dict[Any, Any]
+    times: dict[str, list[str]] = field(default_factory=dict)
+
+
+def read_sentences(source: Source) -> list[list[str]]:
+    """The words of CoNLL-U, or else of plain text with a sentence on each line."""
+    if source.is_conllu():
+        return read_conllu(source.path, encoding=source.encoding)[0]
+    return [split_words(line) for line in source.text().split("\n") if line.strip()]
+
+
+def read_queries(source: Source, columns: Columns, classes: Collection[str] = ()) -> Queries:
+    """Series or strings for a model that was trained on `columns`, without any labels that the file has."""
+    x: list[Any]
+    if source.suffix == ".txt" and columns.arrangement == "text":
+        x = source.text().removesuffix("\n").split("\n")
+    elif source.suffix == ".ts":
+        x, _ = read_ts(source.path, encoding=source.encoding)
+    elif source.labelled is not None:
+        x, _ = source.ucr(source.labelled)
+    elif source.is_ucr(columns):
+        x, _ = source.ucr(_has_labels(source, columns.length, classes))
+    else:
+        return _table_queries(source.table, columns, source.dayfirst)
+    return Queries(dict(enumerate(x, 1)))
+
+
+def _has_labels(source: Source, length: int | None, classes: Collection[str]) -> bool:
+    """Whether the lines of a UCR file begin with a label or with a value. All the evidence must agree."""
+    rest, labels = read_ucr(source.path, encoding=source.encoding)
+    assert labels is not None
+    firsts, lengths = set(labels.tolist()), {len(each) for each in rest}
+    seconds = {f"{each[0, 0]:.15g}" for each in rest}
+    are_words = not all(NUMBER.fullmatch(first) or MISSING.fullmatch(first) for first in firsts)
+    are_classes = firsts.issubset(classes) and not seconds.issubset(classes)
+    are_fractions = bool(classes) and any("." in first for first in firsts.difference(classes))
+    yes = are_classes or lengths == {length}
+    no = are_fractions or {each + 1 for each in lengths} == {length}
+    if yes == no and not are_words:
+        raise ValueError(
+            f"cannot tell whether {quote(labels[0])} is the first series' label or its first value; "
+            "give --labelled or --unlabelled"
+        )
+    return yes or are_words
+
+
+def _table_queries(table: Table, columns: Columns, dayfirst: bool | None) -> Queries:
+    if not columns.inputs:
+        columns = _found_columns(table, columns)
+    rows = columns.rows(table, dayfirst)
+    x = columns.sequences(table, rows.values())
+    note(*table.notes, str(columns))
+    order = np.concatenate(list(rows.values()))
+    times = {name: np.array(table.text(name), object)[order].tolist() for name in columns.time_columns(table)}
+    return Queries(dict(zip(rows, x, strict=True)), times)
+
+
+def _found_columns(table: Table, trained: Columns) -> Columns:
+    """The columns for a model that knows none by name. A label must not pass for a step of the series."""
+    if trained.arrangement != "wide":
+        return trained.completed(table)
+    found = replace(trained, targets=list(filter(TARGET_NAME.fullmatch, table.names))).completed(table)
+    if trained.length not in (None, len(found.inputs)):
+        raise ValueError(
+            f"expected {trained.length} columns of numbers, as in training, got {len(found.inputs)}: "
+            f"{listing(found.inputs, 3)}; for other lengths, give a UCR file with --labelled or --unlabelled"
+        )
+    return found

@@ -1,0 +1,99 @@
+"""From files to the sequences that models train on and predict for."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gatework.cli.columns import Columns
+from gatework.cli.examples import read_examples
+from gatework.cli.queries import read_queries
+from gatework.cli.source import Source
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_long_tables_are_grouped_and_put_in_time_order():
+    Path("long.csv").write_text("run;date;x;y\nb;2021-01-02;2,5;7\na;2021-01-03;3;8\nb;2021-01-01;1;7\n")
+    examples = read_examples(Source(Path("long.csv")), Columns("long", series="RUN"), classes=False)
+    assert list(read_queries(Source(Path("long.csv")), examples.columns).x) == ["b", "a"]
+    assert examples.y.tolist() == [[7], [8]]
+    assert [each.tolist() for each in examples.x] == [[[1], [2.5]], [[3]]]
+
+
+def test_wide_tables_leave_out_ids_and_names():
+    Path("wide.csv").write_text(",name,class,t1,t2\n0,ann,x,1,2\n1,bob,y,3,4\n2,cy,x,5,6\n")
+    examples = read_examples(Source(Path("wide.csv")), Columns(), classes=True)
+    assert np.array(examples.x).tolist() == [[1, 2], [3, 4], [5, 6]] and examples.y.tolist() == ["x", "y", "x"]
+
+
+def test_a_value_for_each_series_need_not_be_on_every_row():
+    Path("long.csv").write_text("id,x,y\na,1,7\na,2,\na,3,7\nb,4,\nb,5,\nb,6,9\n")
+    assert read_examples(Source(Path("long.csv")), Columns("long", series="id"), classes=False).y.tolist() == [[7], [9]]
+
+
+def test_a_title_does_not_turn_ucr_labels_into_values():
+    Path("new.tsv").write_text("Our report\n" + "1\t0.5\t0.1\t0.2\n2\t5.5\t5.1\t5.2\n" * 2)
+    with pytest.raises(ValueError, match="remove the lines above"):
+        read_queries(Source(Path("new.tsv")), Columns("wide"))
+
+
+@pytest.mark.parametrize("header", ["label\t1\t2\t3", "y\t0\t1\t2"])
+def test_a_header_of_numbers_is_not_a_series(header):
+    Path("wide.tsv").write_text(f"{header}\n1\t5\t6\t7\n2\t8\t9\t4\n1\t3\t2\t1\n")
+    examples = read_examples(Source(Path("wide.tsv")), Columns(), classes=True)
+    assert examples.y.tolist() == ["1", "2", "1"] and examples.x[0].tolist() == [5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("line", "length", "classes", "series"),
+    [
+        ("1 5 6", 2, [], [5, 6]),
+        ("1 5 6", 3, [], [1, 5, 6]),
+        ("1 5 6", None, ["1", "2"], [5, 6]),
+        ("0.5 5 6", None, ["1", "2"], [0.5, 5, 6]),
+        ("walk 5 6", 3, [], [5, 6]),
+        ("1 5 6", None, [], None),
+        ("1 5 6", 9, [], None),
+        ("1 2 1", None, ["1", "2"], None),
+        ("1 5 6", 3, ["1", "2"], None),
+        ("0.5 5 6", 2, ["1", "2"], None),
+    ],
+)
+def test_the_first_field_is_a_label_only_on_evidence(line, length, classes, series):
+    Path("new.tsv").write_text(line.replace(" ", "\t"))
+    arguments = Source(Path("new.tsv")), Columns("wide", length=length), classes
+    if series:
+        assert read_queries(*arguments).x[1].ravel().tolist() == series
+    else:
+        with pytest.raises(ValueError, match="--labelled or --unlabelled"):
+            read_queries(*arguments)
+
+
+def test_a_table_of_another_width_is_refused():
+    Path("new.csv").write_text("1,0.5,0.6\n2,0.7,0.8\n")
+    with pytest.raises(ValueError, match="expected 2 columns of numbers, as in training, got 3"):
+        read_queries(Source(Path("new.csv")), Columns("wide", length=2))
+
+
+def test_series_without_labels_are_not_trained_on(rng):
+    np.savetxt("bare.tsv", rng.normal(size=(30, 4)), delimiter="\t")
+    with pytest.raises(ValueError, match="nearly every one differs"):
+        read_examples(Source(Path("bare.tsv")), Columns(), classes=True)
+
+
+def test_recordings_are_not_shuffled_together_by_their_times(capsys):
+    Path("runs.csv").write_text("time,x,y\n0,1,2\n1,3,4\n0,5,6\n1,7,8\n")
+    with pytest.raises(ValueError, match=r"row 4 repeats an earlier time.*--series"):
+        read_examples(Source(Path("runs.csv")), Columns("long"), classes=False)
+    Path("coarse.csv").write_text("time,x,y\n0,1,2\n0,3,4\n1,5,6\n1,7,8\n")
+    assert read_examples(Source(Path("coarse.csv")), Columns("long"), classes=False).x[0].tolist() == [
+        [1],
+        [3],
+        [5],
+        [7],
+    ]
+    assert "row 3 repeats" in capsys.readouterr().err
