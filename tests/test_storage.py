@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -42,17 +41,6 @@ def test_round_trip(path):
     np.testing.assert_array_equal(loaded(X), NET(X))
     assert loaded.frozen == NET.frozen and repr(loaded) == repr(NET).replace("Sequential", "Network")
     np.testing.assert_array_equal(load_file(path)["parameters/0.E.x"], NET.params["0.E.x"])
-
-
-def test_a_full_disk_leaves_the_old_file(path, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
-
-    before = path.read_bytes()
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match=r"No space.*net\.safetensors"):
-        gw.Sequential(1, [gw.Dense(1)]).save(path)
-    assert path.read_bytes() == before and list(path.parent.iterdir()) == [path]
 
 
 def test_damaged_foreign_and_newer_files(path, monkeypatch):

@@ -9,7 +9,11 @@ PathLike = str | os.PathLike[str]
 
 def write_atomically(path: PathLike, content: bytes, *, durable: bool = True) -> None:
     """Replace a file in one step. After a kill or a full disk, the old file is still whole."""
-    path = Path(path).resolve()  # through a link, the file that it names is replaced
+    path = Path(path)
+    if path.exists() and not path.is_file():  # a pipe or a device is written to, and never replaced
+        path.write_bytes(content)
+        return
+    path = path.resolve()  # through a link, the file that it names is replaced
     temporary = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         with temporary.open("xb") as file:
