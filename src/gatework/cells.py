@@ -179,7 +179,10 @@ def Reservoir(
     input_scale: float = 1,
     leak: float = 1,
 ) -> Vec:
-    """An echo state network's random, frozen part (Jaeger 2001). U.h is orthogonal, so the radius is exact."""
+    """An echo state network's random, frozen part (Jaeger 2001), with the leak of Jaeger et al. 2007.
+
+    U.h is orthogonal, so the spectral radius is exact.
+    """
     echo = tanh(input_scale * (W.h @ x[t]) + spectral_radius * (U.h @ h[t - 1]) + b.h)
     h[t] = (1 - leak) * h[t - 1] + leak * echo
     return h[t]

@@ -115,7 +115,7 @@ class Normalize(Block):
 
     def build(self, x: Signal, scope: Scope) -> Signal:
         def statistic(name: str, given: ArrayLike | None, default: float) -> Node:
-            stored = scope.parameter(name, x.node.type.shape, default if given is None else given, frozen=True)
+            stored = scope.parameter(name, x.node.type.shape, default if given is None else given, fixed=True)
             return ops.broadcast(stored, x.node.type)
 
         centred = x.node - statistic("mean.x", self.mean, 0)

@@ -63,6 +63,16 @@ def test_cells_call_cells(rng):
     assert shapes(Own(6))["0.GRU1.U.r"] == (4, 4)
 
 
+def test_gains_that_are_left_out_of_two_calls_are_tied_like_the_weights(rng):
+    @cell
+    def Twice(x: Input, h: State, k: State, W: Weights, U: Weights, b: Biases) -> Vec:
+        return gw.GRU(x, h, W, U, b, layer_norm=True) + gw.GRU(-x[t], k, W, U, b, layer_norm=True)
+
+    twice, once = gw.Sequential(3, [Twice(4)]), randomize(gw.Sequential(3, [gw.GRU(4, layer_norm=True)]), rng)
+    twice.params, x = once.params, rng.normal(size=(2, 5, 3))
+    assert_close(twice(x), once(x) + once(-x))
+
+
 def test_default_initialisation():
     params = gw.Sequential(30, [gw.LSTM(50), gw.GRU(50)], seed=1).params
     for name in ("0.U.i", "1.U.n"):

@@ -170,6 +170,15 @@ def test_a_boolean_says_whether_weights_are_fixed_and_is_not_their_value(fixed):
     assert net.frozen == ({"0.W.x"} if fixed else set())
 
 
+def test_a_wildcard_does_not_unfreeze_fixed_weights_or_starting_values():
+    x, y = gw.Layer(3), gw.Layer(1, start=1)
+    fixed = x.project(y, fixed=True)
+    y.project(y)
+    net = gw.Network(x, output=y).freeze("*").unfreeze("*")
+    assert net.frozen == {"0.W.x", "0.start.activation"}
+    assert net.unfreeze(fixed).frozen == {"0.start.activation"}
+
+
 def test_a_connection_a_layer_or_an_exact_name_can_be_frozen():
     x, y = gw.Layer(3), gw.Layer(1, name="y[0]")
     connection = x.project(y)

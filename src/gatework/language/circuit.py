@@ -83,7 +83,7 @@ class Circuit:
     def _start(self, layer: Layer, name: str, start: ArrayLike) -> Node | None:
         if not np.any(start):
             return None
-        return self._scopes[layer].parameter(f"start.{name}", (layer.size,), start, frozen=True)
+        return self._scopes[layer].parameter(f"start.{name}", (layer.size,), start, fixed=True)
 
     def _flow(self, connection: Connection) -> Node:
         """What a connection adds to its target's state."""
@@ -115,7 +115,7 @@ class Circuit:
         name = next(name for name in names if scope.prefix + name not in scope.values)
         default = 1 if connection.one_to_one else glorot if connection.source in self._activations else orthogonal
         init = default if connection.init is None else connection.init
-        weights = scope.parameter(name, connection.present.shape, init, frozen=connection.fixed)
+        weights = scope.parameter(name, connection.present.shape, init, fixed=connection.fixed)
         if not connection.present.all():
             scope.absent[weights.attr] = tuple(np.flatnonzero(~connection.present).tolist())
         self.parameter_names[connection] = weights.attr

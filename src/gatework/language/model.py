@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -38,6 +40,7 @@ class Model:
     layers: tuple[str, ...]  # descriptions, for people
     frozen: frozenset[str] = frozenset()
     absent: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # flat indices of weights that stay zero
+    fixed: frozenset[str] = frozenset()  # frozen by design, such as statistics: no wildcard unfreezes them
 
     def __post_init__(self) -> None:
         graph = self.graph
@@ -56,7 +59,7 @@ class Model:
             for prefix in self.unfitted
             for name in ("mean", "scale")
         }
-        if not statistics.items() <= graph.parameters.items() or not self.frozen <= graph.parameters.keys():
+        if not statistics.items() <= graph.parameters.items() or (self.frozen | self.fixed) - graph.parameters.keys():
             raise GraphError("the model names a parameter that it does not have")
         for name, indices in self.absent.items():
             if name not in graph.parameters or not all(0 <= i < prod(graph.parameters[name]) for i in indices):
@@ -66,6 +69,12 @@ class Model:
     def output(self) -> Node:
         """y."""
         return self.graph.outputs["y"]
+
+    @cached_property
+    def structure(self) -> str:
+        """A digest that two models share if the same parameters would make them compute the same."""
+        equations = to_json(self.graph.with_outputs({"y": self.output}))
+        return hashlib.sha256(json.dumps([equations, sorted(self.absent.items())]).encode()).hexdigest()
 
     @property
     def unfitted(self) -> list[str]:
@@ -79,8 +88,15 @@ class Model:
 
     def to_json(self) -> dict[str, Any]:
         """Plain data."""
-        fields = {"features": self.features, "vocabulary": self.vocabulary, "layers": self.layers}
-        return {"graph": to_json(self.graph), **fields, "frozen": sorted(self.frozen), "absent": dict(self.absent)}
+        return {
+            "graph": to_json(self.graph),
+            "features": self.features,
+            "vocabulary": self.vocabulary,
+            "layers": self.layers,
+            "frozen": sorted(self.frozen),
+            "absent": dict(self.absent),
+            "fixed": sorted(self.fixed),
+        }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Model:
@@ -89,8 +105,8 @@ class Model:
         vocabulary = None if data["vocabulary"] is None else int(data["vocabulary"])
         layers = tuple(map(str, data["layers"]))
         absent = {name: tuple(map(int, indices)) for name, indices in data["absent"].items()}
-        graph = from_json(data["graph"])
-        return cls(graph, int(data["features"]), vocabulary, layers, frozenset(data["frozen"]), absent)
+        frozen, fixed = frozenset(data["frozen"]), frozenset(data.get("fixed", ()))
+        return cls(from_json(data["graph"]), int(data["features"]), vocabulary, layers, frozen, absent, fixed)
 
 
 def _check_size(nodes: int, shapes: Iterable[Shape]) -> None:
@@ -119,6 +135,7 @@ class Scope:
     freeze: tuple[str, ...] = ()
     values: dict[str, Floats] = field(default_factory=dict)
     frozen: set[str] = field(default_factory=set)
+    fixed: set[str] = field(default_factory=set)
     absent: dict[str, tuple[int, ...]] = field(default_factory=dict)
     unfitted: dict[str, Node] = field(default_factory=dict)
     masks: list[Node] = field(default_factory=list)
@@ -141,13 +158,15 @@ class Scope:
             if not any(fnmatchcase(name, pattern) for name in own):
                 raise ValueError(f"{pattern!r} matches no parameter of {layer}, which has {', '.join(own)}")
 
-    def parameter(self, name: str, shape: Shape, default: Initializer, *, frozen: bool = False) -> Node:
-        """A new parameter."""
+    def parameter(self, name: str, shape: Shape, default: Initializer, *, fixed: bool = False) -> Node:
+        """A new parameter. A fixed one is not meant to be trained at all."""
         name = self.prefix + name
         _check_size(0, [shape])
         initializer = next((rule for pattern, rule in self.init if fnmatchcase(name, pattern)), default)
         self.values[name] = initial_value(name, initializer, self.rng, shape)
-        if frozen or any(fnmatchcase(name, pattern) for pattern in self.freeze):
+        if fixed:
+            self.fixed.add(name)
+        if fixed or any(fnmatchcase(name, pattern) for pattern in self.freeze):
             self.frozen.add(name)
         return ops.parameter(name, shape)
 
@@ -162,7 +181,8 @@ class Scope:
     def model(self, x: Node, y: Node, layers: Iterable[str]) -> Model:
         """The finished model; `values` holds its parameters."""
         graph = Graph({"y": y, **self.unfitted}, {name: value.shape for name, value in self.values.items()})
-        return Model(graph, x.width, self.vocabulary, tuple(layers), frozenset(self.frozen), self.absent)
+        frozen, fixed = frozenset(self.frozen), frozenset(self.fixed)
+        return Model(graph, x.width, self.vocabulary, tuple(layers), frozen, self.absent, fixed)
 
 
 class Signal(NamedTuple):

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from numbers import Integral
-from typing import NoReturn
+from typing import Any, Generic, NoReturn, TypeVar
 
 from gatework.graph import Axes, Node, Type, ops
 from gatework.graph.walk import postorder
 from gatework.language.initializers import glorot, orthogonal
 from gatework.language.model import Scope
-from gatework.language.vec import Trace, Vec, expect_vec
+from gatework.language.vec import Trace, Vec, expect_vec, refuse_as_vec
 from gatework.language.widths import Line, Width
 
 MAX_LAG = 1000
+
+Member = TypeVar("Member")
 
 
 class CellTrace(Trace):
@@ -25,6 +28,7 @@ class CellTrace(Trace):
         super().__init__(axes)
         self.scope = scope  # of the cell whose equations are running now
         self.calls: Counter[str] = Counter()
+        self.parameters: dict[str, Any] = {}  # by full name, so that a name used twice is one parameter
         self.products: set[Vec] = set()
         self.states: list[State] = []
 
@@ -56,8 +60,7 @@ class _NotAVec:
     """Turns arithmetic on a role itself into an error that says what was meant."""
 
     def _refuse(self, *_: object) -> NoReturn:
-        expect_vec(self)
-        raise AssertionError
+        refuse_as_vec(self)
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
     __neg__ = __pow__ = __rmatmul__ = _refuse
@@ -83,7 +86,7 @@ class _History(_NotAVec):
         direction = self.trace.scope.direction
         for later in range(len(self.past), lag):
             self.past.append(Vec(self.trace, self.width, lambda type: ops.open_delay(type.shape[0], direction)))
-            self.trace.delays.append((self.past[-1], lambda later=later: self[Time(later)]))  # type: ignore[misc]
+            self.trace.delays.append((self.past[-1], partial(self.__getitem__, Time(later))))
         return self.past[lag - 1]
 
     def _lag(self, time: object) -> int:
@@ -114,25 +117,31 @@ class State(_History):
         self.now = value
 
 
-class _Group(_NotAVec):
+class _Group(_NotAVec, ABC, Generic[Member]):
     remedy = "name one of its parameters, as in W.h @ x[t] or b.h"
 
     def __init__(self, trace: CellTrace, name: str) -> None:
         self._trace, self._scope, self._name = trace, trace.scope, name
 
+    def __getitem__(self, member: str | int) -> Member:
+        name = f"{self._name}.{member}"
+        known: dict[str, Member] = self._trace.parameters
+        if (key := self._scope.prefix + name) not in known:
+            known[key] = self._new(name)
+        return known[key]
 
-class Weights(_Group):
+    def __getattr__(self, member: str) -> Member:
+        return self[member]
+
+    @abstractmethod
+    def _new(self, name: str) -> Member: ...
+
+
+class Weights(_Group["Matrix"]):
     """Hands out matrices by name: W.r @ v, or W["r"] @ v. A name used twice is one tied parameter."""
 
-    def __init__(self, trace: CellTrace, name: str) -> None:
-        super().__init__(trace, name)
-        self._get = cache(lambda member: Matrix(trace, self._scope, f"{name}.{member}"))
-
-    def __getitem__(self, member: str | int) -> Matrix:
-        return self._get(str(member))
-
-    def __getattr__(self, member: str) -> Matrix:
-        return self[member]
+    def _new(self, name: str) -> Matrix:
+        return Matrix(self._trace, self._scope, name)
 
     def __matmul__(self, other: object) -> NoReturn:
         self._refuse()
@@ -162,25 +171,18 @@ class Matrix(_NotAVec):
         return product
 
 
-class _Vectors(_Group):
+class _Vectors(_Group[Vec]):
     _start: float
 
     def __init__(self, trace: CellTrace, name: str, *, absent: bool = False) -> None:
         super().__init__(trace, name)
         self._absent = absent
-        self._get = cache(self._new)
 
-    def __getitem__(self, member: str | int) -> Vec:
-        return self._get(str(member))
-
-    def __getattr__(self, member: str) -> Vec:
-        return self[member]
-
-    def _new(self, member: str) -> Vec:
+    def _new(self, name: str) -> Vec:
         def build(type: Type) -> Node:
             if self._absent:
                 return ops.zeros(type)
-            return ops.broadcast(self._scope.parameter(f"{self._name}.{member}", type.shape, self._start), type)
+            return ops.broadcast(self._scope.parameter(name, type.shape, self._start), type)
 
         return Vec(self._trace, self._trace.widths.new(), build)
 

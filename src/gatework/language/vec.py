@@ -114,11 +114,16 @@ class Vec:
 
 
 def expect_vec(value: object) -> Vec:
-    """A Vec, or an error that says how to make one of what came instead."""
+    """A Vec, and nothing else."""
     if not isinstance(value, Vec):
-        remedy = getattr(type(value), "remedy", "equations work on x[t], states, biases and numbers")
-        raise Line().error(f"expected a Vec, got {type(value).__name__}: {remedy}")
+        refuse_as_vec(value)
     return value
+
+
+def refuse_as_vec(value: object) -> NoReturn:
+    """Say how to make a Vec of what came instead."""
+    remedy = getattr(type(value), "remedy", "equations work on x[t], states, biases and numbers")
+    raise Line().error(f"expected a Vec, got {type(value).__name__}: {remedy}")
 
 
 def combine(function: Callable[..., Node], *values: Vec | float) -> Vec:

@@ -1,6 +1,7 @@
 """Check what users pass in, and turn it into the arrays that programs take."""
 
 from collections.abc import Callable, Iterator
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from gatework.losses import CROSS_ENTROPY, Loss, Objective, check_loss
 
 Array = NDArray[Any]
 Sequences = Any  # (batch, time, features), or a list of (time, features)
+Join = Callable[[list[Array]], Any]  # puts a list's sequences end to end
 
 BLOCK = 2**18  # numbers that are checked at a time, so that a memory map is never all in memory
 
@@ -43,13 +45,15 @@ def for_program(program: Program, arrays: Arrays) -> Arrays:
     return arrays
 
 
-def read_inputs(x: Sequences, lengths: ArrayLike | None, model: Model) -> tuple[Array, Batch]:
+def read_inputs(
+    x: Sequences, lengths: ArrayLike | None, model: Model, join: Join = np.concatenate
+) -> tuple[Array, Batch]:
     """x with its shape and ids checked, but still of the caller's type."""
     bare = model.vocabulary is not None and model.features == 1  # ids need no axis of features
     if isinstance(x, (list, tuple)):
         if lengths is not None:
             raise ValueError("expected lengths= only with a padded array: a list's sequences have their own")
-        array, counts = _join(x, "x", model.features, bare)
+        array, counts = _read_list(x, "x", model.features, bare, join)
         batch = Batch.of_joined(counts)
     else:
         array = numbers(x, "x")
@@ -66,7 +70,9 @@ def read_inputs(x: Sequences, lengths: ArrayLike | None, model: Model) -> tuple[
     return array, batch
 
 
-def _join(items: Sequences, name: str, width: int | None, bare: bool) -> tuple[Array, NDArray[np.int64]]:
+def _read_list(
+    items: Sequences, name: str, width: int | None, bare: bool, join: Join
+) -> tuple[Array, NDArray[np.int64]]:
     arrays = []
     for index, item in enumerate(items):
         array = numbers(item, f"{name}[{index}]")
@@ -76,7 +82,7 @@ def _join(items: Sequences, name: str, width: int | None, bare: bool) -> tuple[A
             expected = "(time,)" if bare and width == 1 else f"(time, {width or 'features'})"
             raise ValueError(f"expected {name}[{index}] of shape {expected}, got {np.shape(item)}")
         arrays.append(array)
-    joined = np.concatenate(arrays) if arrays else np.zeros((0, width or 1), np.float32)
+    joined = join(arrays) if arrays else np.zeros((0, width or 1), np.float32)
     return joined, np.array([len(array) for array in arrays], np.int64)
 
 
@@ -92,14 +98,20 @@ def _read_lengths(lengths: ArrayLike, size: int, steps: int) -> NDArray[np.int64
 
 
 def read_examples(
-    model: Model, loss: Loss, x: Sequences, y: Sequences, lengths: ArrayLike | None, sample_weight: Sequences
+    model: Model,
+    loss: Loss,
+    x: Sequences,
+    y: Sequences,
+    lengths: ArrayLike | None,
+    sample_weight: Sequences,
+    join: Join = np.concatenate,
 ) -> tuple[Arrays, Batch, Objective]:
     """The arrays "x", "target" and perhaps "weight", checked but still of the caller's types."""
     check_loss(loss)
-    inputs, batch = read_inputs(x, lengths, model)
+    inputs, batch = read_inputs(x, lengths, model, join)
     output = model.output
     width = 1 if loss == CROSS_ENTROPY else None if callable(loss) else output.width
-    target = _read_rows(y, "targets", batch, output.axes, width)
+    target = _read_rows(y, "targets", batch, output.axes, width, join)
     rows = batch if output.axes == Axes.STEP else None
     if loss == CROSS_ENTROPY:
         if output.width == 1:
@@ -109,19 +121,17 @@ def read_examples(
         refuse(target, rows, "targets", "values from 0 to 1", lambda block: (block < 0) | (block > 1))
     arrays = {"x": inputs, "target": target}
     if sample_weight is not None:
-        arrays["weight"] = _read_weights(sample_weight, batch, output.axes)
-        refuse(
-            arrays["weight"], rows, "sample_weight", "finite weights of 0 or more", lambda w: ~(w >= 0) | np.isinf(w)
-        )
+        weight = arrays["weight"] = _read_weights(sample_weight, batch, output.axes, join)
+        refuse(weight, rows, "sample_weight", "finite weights of 0 or more", lambda w: ~(w >= 0) | np.isinf(w))
     return arrays, batch, Objective(loss, target.shape[-1], sample_weight is not None)
 
 
-def _read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int | None) -> Array:
+def _read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int | None, join: Join) -> Array:
     """One vector for each sequence or step of a batch. A single number needs no axis of its own."""
     if axes == Axes.STEP and batch.joined:
         if not hasattr(value, "__len__") or len(value) != batch.size:
             raise ValueError(f"expected {name} for each of {batch.size} sequences, as a list like x")
-        array, counts = _join(value, name, width, bare=width in (1, None))
+        array, counts = _read_list(value, name, width, width in (1, None), join)
         if (counts != batch.lengths).any():
             i = (counts != batch.lengths).argmax()
             raise ValueError(
@@ -139,10 +149,10 @@ def _read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int
     return array
 
 
-def _read_weights(weights: Sequences, batch: Batch, axes: Axes) -> Array:
+def _read_weights(weights: Sequences, batch: Batch, axes: Axes, join: Join) -> Array:
     if axes == Axes.SEQUENCE or (np.iterable(weights) and np.ndim(next(iter(weights), 0))):
-        return _read_rows(weights, "sample_weight", batch, axes, 1)
-    each = _read_rows(weights, "sample_weight", batch, Axes.SEQUENCE, 1)
+        return _read_rows(weights, "sample_weight", batch, axes, 1, join)
+    each = _read_rows(weights, "sample_weight", batch, Axes.SEQUENCE, 1, join)
     if batch.joined:
         return np.repeat(each, batch.all_lengths(), 0)
     return np.broadcast_to(each[:, None], (batch.size, batch.steps, 1))
@@ -168,7 +178,7 @@ def refuse(array: Array, batch: Batch | None, name: str, expected: str, is_wrong
             places = places[places[:, 1] < batch.lengths[places[:, 0]]]
         if len(places):
             place = list(places[0])
-            value = array[tuple(place)]
+            value = block[tuple(places[0] - origin)]
             if batch and batch.joined:
                 ends = np.cumsum(batch.all_lengths())
                 sequence = np.searchsorted(ends, place[0], "right")
@@ -180,9 +190,10 @@ def refuse(array: Array, batch: Batch | None, name: str, expected: str, is_wrong
 
 def _blocks(array: Array) -> Iterator[tuple[tuple[int, ...], Array]]:
     """Pieces of an array, each with the index of its first element."""
-    if array.size <= BLOCK or array.ndim == 1:
+    if array.size <= BLOCK:
         yield (0,) * array.ndim, array
-    elif count := BLOCK // array[0].size:
+    elif array.ndim == 2 or prod(array.shape[1:]) <= BLOCK:
+        count = max(1, BLOCK // prod(array.shape[1:]))
         for start in range(0, len(array), count):
             yield (start, *[0] * (array.ndim - 1)), array[start : start + count]
     else:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from fnmatch import filter as matching
+from fnmatch import fnmatchcase
 from math import prod
 from typing import Any, Self
 
@@ -99,9 +99,10 @@ class Network:
         self, x: Sequences, state: NetworkState | None = None, lengths: ArrayLike | None = None
     ) -> tuple[Sequences, NetworkState]:
         """The output and the state after it. Pass that state back to continue the same sequences."""
-        array, batch = read_inputs(x, lengths, self.model)
+        model = self.model
+        array, batch = read_inputs(x, lengths, model)
         arrays = self._run(self.programs.forward_with_state, {"x": array, "state": self._state(state, batch)}, batch)
-        return as_given(arrays["y"], batch, self.model.output.axes), NetworkState(arrays["next state"])
+        return as_given(arrays["y"], batch, model.output.axes), NetworkState(arrays["next state"], model.structure)
 
     def gradients(
         self,
@@ -144,7 +145,7 @@ class Network:
         if state is None:
             return self.programs.fresh_state(batch.size)
         self.programs.require_forward("state=")
-        return state_values(state, batch.size, self.programs.state_width)
+        return state_values(state, batch.size, self.programs.model.structure)
 
     def _run(self, program: Program, arrays: Arrays, batch: Batch, totals: Array | None = None) -> Arrays:
         return program.run(self.params.weights(program), for_program(program, arrays), batch, totals)
@@ -167,21 +168,27 @@ class Network:
 
     def freeze(self, *patterns: Pattern) -> Self:
         """Keep the parameters that match any pattern, such as "0.*", from being trained."""
-        self.model = replace(self.model, frozen=self.frozen | self._matching(patterns))
+        self.model = replace(self.model, frozen=self.frozen | self._matching(patterns, self.params))
         return self
 
     def unfreeze(self, *patterns: Pattern) -> Self:
-        """Let the parameters that match any pattern be trained."""
-        self.model = replace(self.model, frozen=self.frozen - self._matching(patterns))
+        """Let the parameters that match any pattern be trained.
+
+        Wildcards pass over `Normalize`'s statistics, and a wired network's fixed weights and starting values.
+        """
+        learnable = [name for name in self.params if name not in self.model.fixed]
+        self.model = replace(self.model, frozen=self.frozen - self._matching(patterns, learnable))
         return self
 
-    def _matching(self, patterns: tuple[Pattern, ...]) -> set[str]:
+    def _matching(self, patterns: tuple[Pattern, ...], among: Collection[str]) -> set[str]:
         names: set[str] = set()
         for pattern in patterns:
-            exact = not isinstance(pattern, str) or pattern in self.params
-            if not (found := [self.params.name(pattern)] if exact else matching(self.params, str(pattern))):
-                raise ValueError(f"{pattern!r} matches none of the parameters {', '.join(self.params)}")
-            names.update(found)
+            if not isinstance(pattern, str) or pattern in self.params:
+                names.add(self.params.name(pattern))
+            elif found := [name for name in among if fnmatchcase(name, pattern)]:
+                names.update(found)
+            else:
+                raise ValueError(f"{pattern!r} matches none of the parameters {', '.join(among)}")
         return names
 
     def save(self, path: PathLike) -> None:

@@ -39,14 +39,10 @@ class Programs:
     def _stateful(self) -> Graph:
         return with_state(self._plain)
 
-    @cached_property
-    def state_width(self) -> int:
-        """Numbers in one sequence's state."""
-        return self._stateful.outputs["next state"].width
-
     def _fresh_state(self, size: int) -> Floats:
         """The state of sequences that have not begun."""
-        return np.broadcast_to(np.zeros(self.state_width, np.float32), (size, self.state_width))
+        width = self._stateful.outputs["next state"].width
+        return np.broadcast_to(np.zeros(width, np.float32), (size, width))
 
     def require_forward(self, feature: str) -> None:
         """Refuse to take a sequence in pieces when each output needs all of it."""

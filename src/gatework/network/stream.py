@@ -33,7 +33,7 @@ class Stream:
         self.reset()
         if state is not None:
             size = len(getattr(state, "values", ()))
-            self._state = state_values(state, size, network.programs.state_width).copy()
+            self._state = state_values(state, size, network.model.structure).copy()
 
     def reset(self) -> None:
         """Start new sequences, perhaps another number of them."""
@@ -43,7 +43,7 @@ class Stream:
     @property
     def state(self) -> NetworkState | None:
         """The state so far, which `run` or another stream can continue; None before the first step."""
-        return None if self._state is None else NetworkState(self._state.copy())
+        return None if self._state is None else NetworkState(self._state.copy(), self._network.model.structure)
 
     def step(self, x: ArrayLike) -> Array:
         """The output for one step: x is (features,) or (batch, features), or for an `Embedding`, ids."""
