@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -16,10 +16,12 @@ from gatework.graph import Axes
 from gatework.language.model import Model
 from gatework.losses import Loss, Objective
 from gatework.network.data import Sequences, read_examples, refuse
+from gatework.training.mapped import join_for
 
 Indices = NDArray[np.int64]
 
 LENGTH_POOL = 50  # batches that are sorted together when grouping by length
+LARGE_BATCH = 2**23  # numbers
 
 
 class Piece(NamedTuple):
@@ -55,8 +57,8 @@ class Examples:
     objective: Objective
     pools: bool
     lengths: Indices
-    starts: Indices
-    chosen: Indices
+    starts: Indices  # each sequence's first row, if they lie end to end
+    chosen: Indices  # the sequences on this side of a validation split
 
     @classmethod
     def read(
@@ -69,7 +71,7 @@ class Examples:
         weight: Sequences = None,
     ) -> Examples:
         """Check a user's data."""
-        arrays, batch, objective = read_examples(model, loss, x, y, lengths, weight)
+        arrays, batch, objective = read_examples(model, loss, x, y, lengths, weight, join_for(x))
         pools = model.output.axes == Axes.SEQUENCE
         refuse_non_finite(arrays["x"], batch)
         refuse(arrays["target"], None if pools else batch, "targets", "finite numbers, or NaN if missing", np.isinf)
@@ -113,9 +115,8 @@ class Examples:
         for window in range(count):
             start = origin + window * size
             arrays, batch = self._take(group, np.maximum(start, 0), np.minimum(start + size, lengths))
-            yield Piece(
-                arrays, batch, self.objective, window > 0 or batching.carry_state, window == count - 1 or not self.pools
-            )
+            continues, scored = window > 0 or batching.carry_state, window == count - 1 or not self.pools
+            yield Piece(arrays, batch, self.objective, continues, scored)
 
     def _take(self, group: Indices, start: Indices, stop: Indices) -> tuple[Arrays, Batch]:
         index: Any
@@ -149,7 +150,7 @@ class Batches:
     def __init__(self, source: Iterable[Any] | Callable[[], Iterable[Any]], read: Callable[..., Examples]) -> None:
         self._source, self._read = source, read
         self.once = isinstance(source, Iterator)
-        self.count = len(source) if hasattr(source, "__len__") else None  # type: ignore[arg-type]
+        self.count = len(source) if isinstance(source, Sized) else None
 
     def __iter__(self) -> Iterator[Examples]:
         for item in self._source() if callable(self._source) else self._source:
@@ -167,10 +168,17 @@ class Batches:
 
 
 def require_targets(data: Examples | Batches, purpose: str) -> None:
-    """Refuse examples whose loss could only be NaN. An iterable is not read ahead."""
-    targets = (piece.arrays["target"] for piece in large_batches(data))
-    if isinstance(data, Examples) and all(np.isnan(each[:1]).all() and np.isnan(each).all() for each in targets):
-        raise ValueError(f"expected at least one example with a target that is not NaN to {purpose}, got none")
+    """Refuse examples whose loss could only be NaN. They are read up to the first that counts."""
+    pieces = large_batches(data)
+    if isinstance(data, Examples) and len(data.chosen):  # the first sequence nearly always settles it
+        pieces = chain(data.pieces(data.chosen[:1], Batching(1)), pieces)
+    if not any((~np.isnan(piece.arrays["target"]) & (piece.arrays.get("weight", 1) > 0)).any() for piece in pieces):
+        raise no_targets(purpose)
+
+
+def no_targets(purpose: str) -> ValueError:
+    """The error for data in which nothing counts."""
+    return ValueError(f"expected at least one target that is not NaN, with a weight above 0, to {purpose}, got none")
 
 
 def epoch(
@@ -189,4 +197,4 @@ def large_batches(data: Examples | Iterable[Examples]) -> Iterator[Piece]:
     """The data in order, in pieces that are large enough to be efficient and small enough for memory."""
     for each in [data] if isinstance(data, Examples) else data:
         words = max(1, int(each.lengths.max(initial=0)) * sum(array.shape[-1] for array in each.arrays.values()))
-        yield from epoch(each, Batching(max(1, 2**23 // words)))[1]
+        yield from epoch(each, Batching(max(1, LARGE_BATCH // words)))[1]

@@ -1,6 +1,7 @@
 """One piece of data at a time: its loss, its gradient, and the update."""
 
 from collections.abc import Iterable
+from enum import IntEnum
 from functools import partial
 from math import isfinite, nan
 from typing import Any, NamedTuple
@@ -12,12 +13,25 @@ from gatework.backends.layout import Floats
 from gatework.backends.native import Program, Weights
 from gatework.backends.native.program import Arrays
 from gatework.graph import Axes
+from gatework.language.model import KEYS
 from gatework.network import Network
 from gatework.network.data import dropout_keys, for_program
 from gatework.storage import Tree
 from gatework.training.batching import Piece
 from gatework.training.optimizers import Optimizer
 from gatework.training.update import Updater
+
+COUNTERS = ("seed", "updates", "pieces", "batches")  # all randomness follows from these, so no generator is saved
+
+
+class Draw(IntEnum):
+    """What random numbers are for. Each purpose has a stream of its own."""
+
+    ORDER = 0
+    SEQUENCE_MASKS = 1
+    STEP_MASKS = 2
+    NOISE = 3
+    SPLIT = 4
 
 
 class Outcome(NamedTuple):
@@ -39,26 +53,24 @@ class Learner:
     """A network with its optimiser's memory and the state that it carries between pieces."""
 
     def __init__(self, net: Network, optimizer: Optimizer, clip: float | None, weight_noise: float, seed: int) -> None:
-        self.net, self.optimizer, self.clip, self.weight_noise, self.seed = (net, optimizer, clip, weight_noise, seed)
+        self.net, self.optimizer, self.clip, self.weight_noise, self.seed = net, optimizer, clip, weight_noise, seed
         self.memories = [net.params.layout.zeros() for _ in range(optimizer.memories)]
         self.state: Floats | None = None
-        # All randomness follows from the seed and these counts, so a checkpoint need hold no generator.
         self.updates = self.pieces = self.batches = 0
-        self._updaters: dict[object, Updater] = {}
+        self._updater: Updater | None = None
         self._weights: Weights | None = None
         self._dirty = False
 
-    def rng(self, purpose: int, count: int) -> np.random.Generator:
+    def rng(self, purpose: Draw, count: int) -> np.random.Generator:
         """A generator that depends only on the seed and these numbers."""
         return np.random.default_rng([self.seed, purpose, count])
 
     @property
     def updater(self) -> Updater:
         """The one for the parameters that are trainable now."""
-        key = self.net.frozen, self.optimizer
-        if key not in self._updaters:
-            self._updaters = {key: Updater(self.net.model, self.net.params.flat, self.optimizer, self.memories)}
-        return self._updaters[key]
+        if self._updater is None or self._updater.frozen != self.net.frozen:
+            self._updater = Updater(self.net.model, self.net.params.flat, self.optimizer, self.memories)
+        return self._updater
 
     def attempt(self, piece: Piece, stateful: bool) -> Outcome:
         """Compute a piece's gradient, with dropout and weight noise."""
@@ -68,8 +80,11 @@ class Learner:
         self._dirty = piece.scored
         program = self.net.programs.objective(piece.objective, piece.scored, stateful, True)
         arrays = self._inputs(program, piece, self.state)
-        if program.inputs & {"sequence key", "step key"}:  # a sequence keeps its mask from window to window
-            rngs = {Axes.SEQUENCE: self.rng(1, batches), Axes.STEP: self.rng(2, self.pieces)}
+        if not program.inputs.isdisjoint(KEYS.values()):
+            rngs = {
+                Axes.SEQUENCE: self.rng(Draw.SEQUENCE_MASKS, batches),  # the same from window to window
+                Axes.STEP: self.rng(Draw.STEP_MASKS, self.pieces),
+            }
             arrays |= dropout_keys(program.inputs, piece.batch, rngs)
         self._weights = program.pack(self._noisy_parameters(), self._weights)
         totals = updater.gradient if piece.scored else program.totals.zeros()
@@ -101,13 +116,11 @@ class Learner:
         state = None
         for piece in pieces:
             program = self.net.programs.objective(piece.objective, False, stateful, False)
-            totals = program.totals.zeros()
-            arrays = program.run(
-                self.net.params.weights(program), self._inputs(program, piece, state), piece.batch, totals
-            )
-            state = arrays.get("next state")
-            sums = _take_sums(program, totals)
-            loss, count = loss + sums[0] * piece.scored, count + sums[1] * piece.scored
+            arrays, totals = self._inputs(program, piece, state), program.totals.zeros()
+            state = program.run(self.net.params.weights(program), arrays, piece.batch, totals).get("next state")
+            if piece.scored:
+                more_loss, more_count = _take_sums(program, totals)
+                loss, count = loss + more_loss, count + more_count
         return loss / count if count else nan
 
     def _inputs(self, program: Program, piece: Piece, state: Floats | None) -> Arrays:
@@ -123,7 +136,7 @@ class Learner:
         params = self.net.params
         if not self.weight_noise:
             return params.flat
-        noise = self.rng(3, self.pieces).standard_normal(params.layout.size, np.float32)
+        noise = self.rng(Draw.NOISE, self.pieces).standard_normal(params.layout.size, np.float32)
         noise[params.absent] = 0
         for name in self.net.frozen:
             noise[params.layout.spans[name]] = 0
@@ -131,20 +144,19 @@ class Learner:
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled code is bound to this learner's own buffers, so a copy binds its own."""
-        return vars(self) | {"_updaters": {}, "_weights": None}
+        return vars(self) | {"_updater": None, "_weights": None}
 
     def to_tree(self) -> Tree:
         """All that training has changed, besides the parameters."""
-        return {name: getattr(self, name) for name in ("seed", "memories", "state", "updates", "pieces", "batches")}
+        return {name: getattr(self, name) for name in ("memories", "state", *COUNTERS)}
 
     def restore(self, tree: Tree) -> None:
         """The reverse of `to_tree`."""
         for mine, saved in zip(self.memories, tree["memories"], strict=True):
             mine[:] = saved
         self.state = tree["state"]
-        self.seed, self.updates, self.pieces, self.batches = (
-            int(tree[k]) for k in ("seed", "updates", "pieces", "batches")
-        )
+        for name in COUNTERS:
+            setattr(self, name, int(tree[name]))
 
 
 def _take_sums(program: Program, totals: Floats) -> tuple[float, float]:

@@ -1,12 +1,7 @@
 """One call of `Trainer.fit`: the loop over epochs, when it stops, and its checkpoints."""
 
-from __future__ import annotations
-
-import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
 from math import inf, nan
 from time import perf_counter
@@ -17,9 +12,11 @@ from numpy.typing import NDArray
 from gatework import storage
 from gatework.backends.layout import Floats
 from gatework.files import PathLike
-from gatework.training.batching import Batches, Batching, Examples, epoch
+from gatework.language.model import Model
+from gatework.training.batching import Batches, Batching, Examples, epoch, no_targets
 from gatework.training.history import History
-from gatework.training.learner import Learner, Outcome
+from gatework.training.interrupts import Interrupts
+from gatework.training.learner import Draw, Learner, Outcome
 from gatework.training.progress import Report
 
 Callback = Callable[[History], object]
@@ -55,13 +52,13 @@ class Tally:
         return self.loss / self.weight if self.weight else nan
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Run:
     """The settings are those of `Trainer.fit`."""
 
     learner: Learner
     data: Examples | Batches
-    validate: Callable[[], float] | None
+    validate: Callable[[], float] | None = None
     batching: Batching
     shuffle: bool
     epochs: float
@@ -78,7 +75,7 @@ class Run:
 
     def train(self, report: Report) -> None:
         """Run epochs until there is a reason to stop."""
-        with _Interrupts() as interrupts:
+        with Interrupts() as interrupts:
             try:
                 while not (reason := self.history.stopped or self._reason_to_stop()):
                     self._epoch(report, interrupts)
@@ -95,18 +92,18 @@ class Run:
             self.learner.net.params.flat[:] = self.best
             self.learner.net.params.changed()
 
-    def _epoch(self, report: Report, interrupts: _Interrupts) -> None:
+    def _epoch(self, report: Report, interrupts: Interrupts) -> None:
         learner = self.learner
         if self.tally is None:
             learner.state, self.tally = None, Tally(learner.pieces, np.zeros(len(learner.updater.names)))
         tally = self.tally
-        count, pieces = epoch(self.data, self.batching, learner.rng(0, tally.shuffle) if self.shuffle else None)
+        rng = learner.rng(Draw.ORDER, tally.shuffle) if self.shuffle else None
+        count, pieces = epoch(self.data, self.batching, rng)
         for piece in islice(pieces, tally.pieces, None):
             outcome = learner.attempt(piece, self.batching.stateful)
             spent = self._seconds() / self.max_seconds
             within = tally.pieces / count if count else 0.5  # an epoch of unknown length takes its middle's rate
-            done = (len(self.history) + within) / self.epochs
-            done = min(1, max(done, (spent - START_UP) / (1 - START_UP)))
+            done = min(1, max((len(self.history) + within) / self.epochs, (spent - START_UP) / (1 - START_UP)))
             lr = learner.optimizer.lr * self.schedule(done)
             if not 0 <= lr < inf:
                 raise ValueError(f"expected the schedule to give a finite rate of 0 or more, got {lr} at {done}")
@@ -116,8 +113,9 @@ class Run:
             report(done, self._status)
             if spent >= 1:
                 break
-        if not tally.pieces:
-            raise ValueError("expected at least one example to train on, got none")
+        else:
+            if not tally.updates and not tally.skipped:  # of an iterable, this is known only now
+                raise no_targets("train on")
         validation_loss = self.validate() if self.validate else None
         with interrupts.deferred():
             self._record(tally, validation_loss)
@@ -170,48 +168,24 @@ class Run:
             training = {**run, "seconds": self._seconds(), "learner": self.learner.to_tree(), "optimizer": optimizer}
             storage.write(self.checkpoint, "Network", {**self.learner.net.to_tree(), "training": training})
 
-    def resume(self, path: PathLike) -> None:
+    def resume(self, path: PathLike, validates: bool) -> None:
         """Take up where a checkpoint left off."""
         net, optimizer = self.learner.net, type(self.learner.optimizer).__name__
         tree = storage.read(path)[1]
         if "training" not in tree:
             raise ValueError(f"expected {path} to be a checkpoint, got a saved model")
-        saved = tree["training"]
-        if list(tree["parameters"]) != list(net.params) or saved["optimizer"] != optimizer:
-            raise ValueError(f"expected {path} to be a checkpoint of this network with {optimizer}, got another")
+        saved, model = tree["training"], Model.from_json(tree["model"])
+        history = History(**saved["history"] | {"stopped": None})
+        if model.structure != net.model.structure:
+            other = f"one with other equations or sizes: {list(model.layers)}"
+            raise ValueError(f"expected {path} to be a checkpoint of this network, got {other}")
+        if saved["optimizer"] != optimizer:
+            raise ValueError(f"expected {path} to be a checkpoint of {optimizer}, got one of {saved['optimizer']}")
+        if history and bool(history.validation_loss) != validates:
+            raise ValueError(f"expected {'no ' * validates}validation=, as in the run that wrote {path}")
         net.params.update(tree["parameters"])
+        net.model = replace(net.model, frozen=model.frozen)  # a callback may have changed that
         self.learner.restore(saved["learner"])
-        self.history, self.best = History(**saved["history"] | {"stopped": None}), saved["best"]
+        self.history, self.best = history, saved["best"]
         self.tally = saved["tally"] and Tally(**saved["tally"])
         self.began -= saved["seconds"]
-
-
-class _Interrupts:
-    """Lets Ctrl-C through at once, except in the middle of an update."""
-
-    def __init__(self) -> None:
-        self._deferring = self._pending = False
-        on_main_thread = threading.current_thread() is threading.main_thread()
-        self._active = on_main_thread and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-
-    def __enter__(self) -> _Interrupts:
-        if self._active:
-            signal.signal(signal.SIGINT, self._handle)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._active:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-
-    def _handle(self, *_: object) -> None:
-        if not self._deferring:
-            raise KeyboardInterrupt
-        self._pending = True
-
-    @contextmanager
-    def deferred(self) -> Iterator[None]:
-        self._deferring = True
-        yield
-        self._deferring = False
-        if self._pending:
-            raise KeyboardInterrupt

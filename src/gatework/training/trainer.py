@@ -19,7 +19,7 @@ from gatework.network import Network
 from gatework.network.data import Sequences
 from gatework.training.batching import Batches, Batching, Examples, epoch, large_batches, require_targets
 from gatework.training.history import History
-from gatework.training.learner import Learner
+from gatework.training.learner import Draw, Learner
 from gatework.training.normalizing import fit_normalizers
 from gatework.training.optimizers import Adam, Optimizer
 from gatework.training.progress import progress_bar
@@ -54,15 +54,14 @@ class Trainer:
         check_loss(loss)
         if not isinstance(optimizer, Optimizer | None):
             raise TypeError(f"expected an optimizer such as Adam(1e-3), got {optimizer!r}")
-        if not (clip is None or clip > 0) or not weight_noise >= 0:
-            raise ValueError(
-                f"expected clip above 0 or None, and weight_noise of 0 or more, got {clip} and {weight_noise}"
-            )
+        if clip is not None and not clip > 0:
+            raise ValueError(f"expected clip above 0, or None, got {clip}")
+        if not weight_noise >= 0:
+            raise ValueError(f"expected weight_noise of 0 or more, got {weight_noise}")
         self.loss = loss
         self.history = History()  # of the latest fit, even if that was interrupted
-        self._learner = Learner(
-            net, optimizer or Adam(), clip, weight_noise, int(np.random.default_rng(seed).integers(2**63))
-        )
+        seed = int(np.random.default_rng(seed).integers(2**63))
+        self._learner = Learner(net, optimizer or Adam(), clip, weight_noise, seed)
 
     @property
     def net(self) -> Network:
@@ -110,28 +109,31 @@ class Trainer:
         checkpoint: a file to save to after every epoch. With `resume`, continue from it if it exists.
         """
         began = perf_counter()
-        if batch_size is None:
-            batch_size = 1 if carry_state else DEFAULT_BATCH_SIZE
-        batching = Batching(
-            check_size("batch_size", batch_size), truncate, carry_state, group_by_length and not carry_state
-        )
-        if truncate is not None:
-            check_size("truncate", truncate)
-        if batching.stateful:
-            self.net.programs.require_forward("carry_state=" if carry_state else "truncate=")
+        batching = self._batching(batch_size, truncate, carry_state, group_by_length)
         _check_settings(patience, target_loss, max_seconds, callbacks, checkpoint, resume)
-        shuffle = shuffle and not carry_state
         data = self._data(x, y, lengths, sample_weight)
-        limit = _epoch_limit(epochs, data, max_seconds)
-        rules = patience, target_loss, max_seconds or inf, schedule_function(schedule), callbacks
-        run = Run(self._learner, data, None, batching, shuffle, limit, *rules, checkpoint, began)
+        run = Run(
+            learner=self._learner,
+            data=data,
+            batching=batching,
+            shuffle=shuffle and not carry_state,
+            epochs=_epoch_limit(epochs, data, max_seconds),
+            patience=patience,
+            target_loss=target_loss,
+            max_seconds=max_seconds or inf,
+            schedule=schedule_function(schedule),
+            callbacks=callbacks,
+            checkpoint=checkpoint,
+            began=began,
+        )
         if resume and checkpoint and Path(checkpoint).exists():
-            run.resume(checkpoint)  # first, since it brings the seed that chose the validation split
+            run.resume(checkpoint, validation is not None)  # first: it brings the seed that chose the validation split
         if validation is not None:
-            run.data, held_out = self._hold_out(data, validation, shuffle)
+            run.data, held_out = self._hold_out(data, validation, run.shuffle)
             require_targets(held_out, "validate on")
             run.validate = partial(self._evaluate, held_out, batching if carry_state else None)
-        require_targets(run.data, "train on")
+        if isinstance(run.data, Examples):  # reading ahead could use up an iterable, or change what it draws
+            require_targets(run.data, "train on")
         if self.net.model.unfitted:
             fit_normalizers(self.net, run.data.sample() if isinstance(run.data, Batches) else run.data)
         self.history = run.history
@@ -152,7 +154,7 @@ class Trainer:
         *,
         carry_state: bool = False,
     ) -> float:
-        """One update on one batch, for learning online. Returns the loss before it.
+        """One update on one batch, for learning online. Returns the loss before it, or NaN if no target counts.
 
         With `carry_state` the batch continues the sequences of the last step, if that had it too, until `reset_state`.
         """
@@ -160,16 +162,16 @@ class Trainer:
             raise ValueError("Normalize has no statistics yet: give it mean= and scale=, or call fit first")
         if carry_state:
             self.net.programs.require_forward("carry_state=")
-        learner, loss = self._learner, nan
-        examples = self._read(x, y, lengths, sample_weight)
-        if carry_state and learner.state is not None and len(x) not in (0, len(learner.state)):
-            raise ValueError(f"expected a batch of {len(learner.state)} as before, got {len(x)}: call reset_state()")
-        for piece in examples.pieces(examples.chosen, Batching(1, carry_state=carry_state)) if len(x) else ():
-            outcome = learner.attempt(piece, carry_state)
-            learner.commit(outcome, learner.optimizer.lr)
-            _report_skipped(not outcome.finite)
-            loss = outcome.loss / outcome.weight if outcome.weight else nan
-        return loss
+        learner, examples = self._learner, self._read(x, y, lengths, sample_weight)
+        if not (size := examples.batch.size):
+            return nan
+        if carry_state and learner.state is not None and size != len(learner.state):
+            raise ValueError(f"expected a batch of {len(learner.state)} as before, got {size}: call reset_state()")
+        [piece] = examples.pieces(examples.chosen, Batching(size, carry_state=carry_state))
+        outcome = learner.attempt(piece, carry_state)
+        learner.commit(outcome, learner.optimizer.lr)
+        _report_skipped(not outcome.finite)
+        return outcome.loss / outcome.weight if outcome.weight else nan
 
     def reset_state(self) -> None:
         """Make the next `step` start its sequences afresh."""
@@ -178,11 +180,24 @@ class Trainer:
     def evaluate(
         self, x: Sequences, y: Sequences = None, lengths: ArrayLike | None = None, sample_weight: Sequences = None
     ) -> float:
-        """The mean loss, with no dropout or noise. It takes data as `fit` does."""
-        return self._evaluate(self._data(x, y, lengths, sample_weight), None)
+        """The mean loss, with no dropout or noise, or NaN if every target is missing. It takes data as `fit` does."""
+        data = self._data(x, y, lengths, sample_weight)
+        if sample_weight is not None:
+            require_targets(data, "evaluate")
+        return self._evaluate(data, None)
 
     def _evaluate(self, data: Examples | Batches, carrying: Batching | None) -> float:
         return self._learner.evaluate(epoch(data, carrying)[1] if carrying else large_batches(data), bool(carrying))
+
+    def _batching(self, size: int | None, truncate: int | None, carry_state: bool, group_by_length: bool) -> Batching:
+        if size is None:
+            size = 1 if carry_state else DEFAULT_BATCH_SIZE
+        if truncate is not None:
+            check_size("truncate", truncate)
+        batching = Batching(check_size("batch_size", size), truncate, carry_state, group_by_length and not carry_state)
+        if batching.stateful:
+            self.net.programs.require_forward("carry_state=" if carry_state else "truncate=")
+        return batching
 
     def _read(self, *data: Any) -> Examples:
         return Examples.read(self.net.model, self.loss, *data)
@@ -200,7 +215,7 @@ class Trainer:
         if isinstance(validation, Real):
             if isinstance(data, Batches):
                 raise ValueError("expected validation data, since a fraction of an iterable cannot be held out")
-            return data.split(float(validation), self._learner.rng(4, 0) if shuffle else None)
+            return data.split(float(validation), self._learner.rng(Draw.SPLIT, 0) if shuffle else None)
         is_batches = not isinstance(validation, tuple | list) or all(isinstance(v, tuple) for v in validation)
         if not is_batches and not 2 <= len(validation) <= 4:
             raise ValueError(f"expected validation=(x, y[, lengths[, sample_weight]]), got {len(validation)} items")

@@ -62,6 +62,7 @@ class Updater:
 
     def __init__(self, model: Model, parameters: Floats, optimizer: Optimizer, memories: list[Floats]) -> None:
         self.parameters, self.optimizer, self.memories = parameters, optimizer, memories
+        self.frozen = model.frozen
         layout = Layout(model.graph.parameters)
         self.names = [name for name in layout.shapes if name not in model.frozen]
         self.gradient = np.zeros(layout.size + 2 * LINE, np.float32)  # "loss" and "count" follow the parameters
