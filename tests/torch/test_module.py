@@ -63,6 +63,12 @@ def test_it_trains_and_becomes_a_network_again():
     assert np.mean((module.network()(x.numpy())[:, 1:] - x[:, :-1].numpy()) ** 2) < 0.02
 
 
+def test_gradients_have_the_strides_of_their_parameters():
+    module = gwt.Module(gw.Sequential(1, [gw.GRU(3), gw.Dense(1)], seed=0))
+    gradients = torch.autograd.grad(module(torch.ones(2, 4, 1)).sum(), list(module.parameters()))
+    assert [gradient.stride() for gradient in gradients] == [weight.stride() for weight in module.parameters()]
+
+
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match="ids from 0 to 6, got 7"):
         gwt.Module(tokens())(torch.tensor([[7]]))

@@ -143,6 +143,18 @@ def test_forward_mode_keeps_its_tangent_without_a_graph():
     agree(use)
 
 
+def test_a_backward_pass_takes_seeds_that_are_dual_or_mapped_over():
+    def use(module):
+        x = sequences()
+        with forward_ad.dual_level():
+            y, _ = module(x)
+            [dual] = torch.autograd.grad(y, x, forward_ad.make_dual(*torch.randn(2, *y.shape)), retain_graph=True)
+            tangent = forward_ad.unpack_dual(dual).tangent
+        return tangent, torch.vmap(lambda seed: torch.autograd.grad(y, x, seed))(torch.randn(2, *y.shape))
+
+    agree(use)
+
+
 def test_second_derivatives_are_right_even_when_a_module_reads_its_own_output():
     def use(module):
         x = sequences()

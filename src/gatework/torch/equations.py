@@ -35,13 +35,18 @@ MODES: dict[str, tuple[int, Step]] = {  # the number of gates, and the step
 }
 
 
+def state_widths(mode: str, units: int, projection: int) -> list[int]:
+    """Of h, and for an LSTM of c."""
+    return [projection or units, units] if mode == "LSTM" else [units]
+
+
 @lru_cache(maxsize=64)
 def layer(mode: str, inputs: int, units: int, projection: int, bias: bool, directions: int, started: bool) -> Operator:
     """From x, each direction's states if `started`, and the weights, to y and each direction's final states."""
     gates, step = MODES[mode]
-    widths = [projection or units, units][: 2 if mode == "LSTM" else 1]
+    widths = state_widths(mode, units, projection)
     x = ops.data("x", Axes.STEP, inputs)
-    stacks: list[list[Node]] = []
+    stacks: list[list[Node]] = []  # each of PyTorch's weights, in its order, as a parameter for each gate
     starts: list[Node] = []
     ends: list[Node] = []
     ys = []
@@ -50,18 +55,19 @@ def layer(mode: str, inputs: int, units: int, projection: int, bias: bool, direc
         stacks.append([ops.parameter(f"{len(stacks)}.{gate}", shape) for gate in range(count)])
         return stacks[-1]
 
+    def biased(terms: list[Node]) -> list[Node]:
+        return [term + ops.broadcast(b, term.type) for term, b in zip(terms, stack(gates, (units,)), strict=True)]
+
     def start(width: int) -> Node:
         starts.append(ops.data(f"start {len(starts)}", Axes.SEQUENCE, width))
         return starts[-1]
 
     for direction in (FORWARD, BACKWARD)[:directions]:
         states = [ops.open_delay(width, direction, start(width) if started else None) for width in widths]
-        terms = [[ops.product(matrix, v) for matrix in stack(gates, (units, v.width))] for v in (x, states[0])]
+        of_x, of_h = ([ops.product(matrix, v) for matrix in stack(gates, (units, v.width))] for v in (x, states[0]))
         if bias:
-            terms = [
-                [v + ops.broadcast(b, v.type) for v, b in zip(t, stack(gates, (units,)), strict=True)] for t in terms
-            ]
-        following = step(*terms, *states)
+            of_x, of_h = biased(of_x), biased(of_h)
+        following = step(of_x, of_h, *states)
         if projection:
             following[0] = ops.product(stack(1, (projection, units))[0], following[0])
         ends += map(ops.final, map(ops.close, states, following))

@@ -20,17 +20,25 @@ from gatework.passes.split import gradient_of, split
 from gatework.torch.memory import SMALL, borrow
 from gatework.torch.threads import on_pytorch_threads
 
+Saved = Mapping[Type, Sequence[str]]  # the names of the values that the backward pass needs, by type
+
 
 def suits_kernels(tensors: Iterable[Tensor]) -> bool:
     """Whether these are plain float32 tensors in main memory, with nothing recording or recasting PyTorch's ops."""
     traced = torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
-    transformed = torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
-    if traced or transformed or torch.is_autocast_enabled("cpu"):
-        return False
-    return all(type(t) in (Tensor, torch.nn.Parameter) and t.dtype is torch.float32 and t.is_cpu for t in tensors)
+    return not traced and not torch.is_autocast_enabled("cpu") and _are_plain(tensors)
 
 
-Saved = Mapping[Type, Sequence[str]]  # the names of the values that the backward pass needs, by type
+def _are_plain(tensors: Iterable[Tensor]) -> bool:
+    # PyTorch has no public way to ask about `torch.func`, or about the seeds of a vectorised Jacobian.
+    return not torch._C._are_functorch_transforms_active() and all(
+        type(tensor) in (Tensor, torch.nn.Parameter)
+        and tensor.dtype is torch.float32
+        and tensor.is_cpu
+        and not torch._C._functorch.is_legacy_batchedtensor(tensor)
+        and forward_ad.unpack_dual(tensor).tangent is None  # type: ignore[no-untyped-call]
+        for tensor in tensors
+    )
 
 
 class _Passes(NamedTuple):
@@ -54,6 +62,7 @@ class _Place(NamedTuple):
         return cls(layout.start(names[0]), len(names), prod(shape), (len(names) * first, *rest), gradient_of(names[0]))
 
     def rows(self, flat: Floats, start: int) -> Floats:
+        """A view with a row for each part, which leaves out the padding between them."""
         return flat[start : start + self.parts * round_up(self.size, LINE)].reshape(self.parts, -1)[:, : self.size]
 
 
@@ -133,7 +142,8 @@ class Operator:
         _run(program, flat, arrays, batch, totals)
         for place in self._places:
             span = program.totals.spans.get(place.gradient)
-            gradients.append(span and torch.from_numpy(place.rows(totals, span.start).reshape(place.shape)))
+            # By way of one axis, so that the strides are the weight's: DistributedDataParallel warns of any others.
+            gradients.append(span and torch.from_numpy(place.rows(totals, span.start).ravel().reshape(place.shape)))
         return gradients
 
     def _new(self, name: str, type: Type, batch: Batch, arrays: Arrays) -> Tensor:
@@ -186,7 +196,7 @@ class _Differentiable(torch.autograd.Function):
         operator, batch, passes = ctx.operator, ctx.batch, ctx.passes
         flat, tape, *tensors = ctx.saved_tensors
         create_graph = torch.is_grad_enabled()
-        if create_graph or any(map(torch._C._functorch.is_legacy_batchedtensor, seeds)):  # a vectorised Jacobian's
+        if create_graph or not _are_plain(seeds):
             with torch.enable_grad():
                 return None, None, *_interpreted_gradients(operator, batch, tensors, seeds, create_graph)
         arrays = operator.read(operator.inputs, tensors) | _on_tape(tape.numpy(), passes.saved, batch)

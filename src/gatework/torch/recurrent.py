@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from gatework.backends.native import Batch
-from gatework.torch.equations import layer
+from gatework.torch.equations import layer, state_widths
 from gatework.torch.operator import suits_kernels
 
 
@@ -16,7 +16,7 @@ class _Compiled(nn.RNNBase):
     @torch.compiler.disable  # type: ignore[untyped-decorator]
     def forward(self, input: Any, hx: Any = None) -> Any:
         """The output at every step and the final state, as the `torch.nn` module of this name gives them."""
-        weights = [getattr(self, name) for name in self._flat_weights_names]
+        weights = [weight for cell in self.all_weights for weight in cell]
         states = [] if hx is None else list(hx) if self.mode == "LSTM" else [hx]
         if not self._accepts(input, states, weights):  # PyTorch has its own kernel for it, or its own error
             return super().forward(input, hx)
@@ -34,17 +34,21 @@ class _Compiled(nn.RNNBase):
         return y, tuple(ends) if self.mode == "LSTM" else ends[0]
 
     def _accepts(self, input: Any, states: Sequence[Tensor], weights: Sequence[Tensor]) -> bool:
+        """Whether the tensors suit the kernels, and have the right shapes."""
         packed = isinstance(input, PackedSequence)
         x = input.data if packed else input
-        if not suits_kernels([x, *states, *weights]) or x.dim() not in (2, 3 - packed):
+        if not suits_kernels([x, *states, *weights]) or x.dim() not in ((2,) if packed else (2, 3)):
             return False
         if x.shape[-1] != self.input_size or not x.numel():
             return False
         if not states:
             return True
-        rows = [int(input.batch_sizes[0])] if packed else [x.shape[not self.batch_first]] if x.dim() == 3 else []
-        widths = [self.proj_size or self.hidden_size, self.hidden_size][: 2 if self.mode == "LSTM" else 1]
+        if packed:
+            rows = [int(input.batch_sizes[0])]
+        else:
+            rows = [x.shape[0 if self.batch_first else 1]] if x.dim() == 3 else []
         cells = self.num_layers * (1 + self.bidirectional)
+        widths = state_widths(self.mode, self.hidden_size, self.proj_size)
         return [state.shape for state in states] == [(cells, *rows, width) for width in widths]
 
     def _packed(
