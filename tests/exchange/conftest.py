@@ -13,6 +13,17 @@ def Odd(x: Input, h: State, W: Weights, b: Biases, g: Gains):
     return gw.concat(h[t], gw.sigmoid(x[t][1:]))
 
 
+def wired():
+    """A gate that fires late, a state that does not start at zero, and connections that are absent."""
+    x, h, gate = gw.Layer(3), gw.Layer(4, start=[0.1, 0.2, 0.3, 0.4]), gw.Layer(4, start=0.5)
+    x.project(h)
+    x.project(gate)
+    gate.gate(h.project(h, gw.Connect.ALL_TO_ELSE), gw.Gate.OUTPUT)
+    y = gw.Layer(2)
+    h.project(y)
+    return gw.Network(input=x, hidden=[h, gate], output=y, seed=0)
+
+
 # The inputs, the layers, and the recurrent ONNX operators that they become.
 NETWORKS = {
     "GRU": (3, [gw.Normalize([1, 2, 3], 2), gw.GRU(5), gw.Dropout(0.5), gw.Dense(2, "softmax")], "GRU"),
@@ -24,6 +35,7 @@ NETWORKS = {
     "no loop": (3, [gw.Dense(1, "relu")], ""),
     "both ways": (3, [gw.Bidirectional(gw.LSTM(4)), gw.Last(), gw.Dense(2)], "LSTM LSTM"),
     "both ways, custom": (3, [gw.Bidirectional(gw.LSTM(4, projection=2, layer_norm=True))], "Scan Scan"),
+    "wired": (3, None, "Scan Scan"),
 }
 
 
@@ -31,7 +43,7 @@ NETWORKS = {
 def case(request, rng, tmp_path):
     """A loaded network with random parameters, a source of inputs for it, and its recurrent operators."""
     inputs, layers, operators = NETWORKS[request.param]
-    net = gw.Sequential(inputs, layers, seed=0)
+    net = gw.Sequential(inputs, layers, seed=0) if layers else wired()
     net.params.update({name: value + rng.normal(0, 0.15, value.shape) for name, value in net.params.items()})
     net.save(tmp_path / "net.safetensors")
 

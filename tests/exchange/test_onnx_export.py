@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose
 from onnxruntime import InferenceSession
 
 import gatework as gw
-from gatework.exchange.onnx_writer import ELEMENTWISE
-from gatework.graph import signatures
+from gatework.exchange.onnx_writer import OPERATORS
+from gatework.graph.signatures import ELEMENTWISE
 
 
 def exported(net, folder, **options):
@@ -72,4 +72,4 @@ def test_a_users_cell_with_the_same_equations_is_recognised_and_one_that_differs
 
 
 def test_every_elementwise_op_has_a_translation():
-    assert {*ELEMENTWISE, "less", "equal", "select"} == set(signatures.ELEMENTWISE)
+    assert OPERATORS.keys() == ELEMENTWISE.keys()

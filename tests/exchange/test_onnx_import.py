@@ -107,6 +107,15 @@ def test_what_pytorch_exports(read, free, tmp_path):
     assert_allclose(gw.from_onnx(tmp_path / "model.onnx")(x.numpy()), module(x).detach(), atol=1e-5)
 
 
+def test_comparisons_and_choices_against_onnx_runtime(rng, tmp_path):
+    model, x = single("GRU", rng, extra={"floor": np.array(0.1)}), rng.normal(size=(6, 1, 3)).astype("float32")
+    model.graph.node.append(helper.make_node("Less", ["Y", "floor"], ["low"]))
+    model.graph.node.append(helper.make_node("Where", ["low", "floor", "Y"], ["raised"]))
+    model.graph.output[0].name = "raised"
+    expected = InferenceSession(model.SerializeToString()).run(None, {"X": x, "lengths": np.int32([6])})[0]
+    assert_allclose(imported(model, tmp_path)(x.swapaxes(0, 1)), batch_first(expected), atol=1e-5)
+
+
 def followed_by(op, model, position):
     model.graph.node.append(helper.make_node(op, ["Y"], ["later"]))
     model.graph.output.insert(position, helper.make_empty_tensor_value_info("later"))

@@ -28,7 +28,7 @@ def test_a_recurrent_module(make):
 def test_a_list_of_modules_has_their_outputs_and_gradients():
     torch.manual_seed(0)
     embedding, rnn, head = nn.Embedding(7, 3), nn.RNN(3, 4, batch_first=True), nn.Linear(4, 2)
-    net, x = gw.from_torch([embedding, rnn, head]), torch.randint(7, (2, 5))
+    net, x = gw.from_torch([embedding, rnn, nn.Sequential(head)]), torch.randint(7, (2, 5))
     y = head(rnn(embedding(x))[0])
     assert_allclose(net(x.numpy()), y.detach(), atol=1e-5)
     y.square().mean().backward()
@@ -42,6 +42,11 @@ class Doubled(nn.Linear):
         return 2 * super().forward(x)
 
 
+class Skipping(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
 def with_extra_weight():
     module = nn.GRU(2, 2)
     module.gain = nn.Parameter(torch.ones(2))
@@ -53,6 +58,8 @@ def with_extra_weight():
     [
         ([nn.GRU(2, 2), nn.LayerNorm(2)], "LayerNorm"),
         (Doubled(2, 2), "Doubled"),
+        (Skipping(nn.Linear(2, 2)), "Skipping"),
+        ("model.pt", "got str"),
         (nn.Embedding(2, 2, max_norm=1), "max_norm"),
         (with_extra_weight(), "gain unused"),
         (nn.utils.parametrizations.weight_norm(nn.Linear(2, 2)), "plain weight"),

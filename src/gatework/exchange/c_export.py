@@ -1,5 +1,6 @@
 """A network as one C99 header that takes a step at a time."""
 
+import math
 import re
 import textwrap
 from collections import Counter
@@ -13,15 +14,15 @@ from gatework.graph import Graph, Node
 from gatework.graph.signatures import ELEMENTWISE, terms
 from gatework.graph.walk import postorder
 from gatework.network import Network
+from gatework.network.data import Array
 from gatework.passes.merge import merge_products
 from gatework.passes.modes import with_state
 
-_SMALLEST, _LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
-
 MAX_PARAMETERS = 20_000_000  # about 300 MB of source
 MAX_EXPRESSION = 80  # characters; a longer one gets an array of its own
+SMALLEST, LARGEST = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
 
-EXPRESSIONS = {
+EXPRESSIONS = {  # for each elementwise op
     "exp": "expf({0})",
     "log": "logf({0})",
     "sqrt": "sqrtf({0})",
@@ -114,12 +115,16 @@ def _comment(text: str) -> str:
 
 def _number(value: float) -> str:
     """Nine digits tell any two float32 numbers apart."""
-    if abs(value) <= _LARGEST:
-        return f"{value:.8e}f" if abs(value) >= _SMALLEST else "0.0f"
-    return "NAN" if value != value else "-INFINITY" if value < 0 else "INFINITY"
+    if abs(value) <= LARGEST:
+        return f"{value:.8e}f" if abs(value) >= SMALLEST else "0.0f"
+    if math.isnan(value):
+        return "NAN"
+    return "-INFINITY" if value < 0 else "INFINITY"
 
 
-def _array(values: Any) -> str:
+def _array(values: Array) -> str:
+    """What goes between the braces of a vector or a matrix, with six numbers to a line."""
+
     def lines(row: list[float]) -> str:
         return ",\n     ".join(", ".join(map(_number, row[i : i + 6])) for i in range(0, len(row), 6))
 
@@ -140,13 +145,16 @@ def _args(node: Node) -> list[Node]:
 
 
 class _Step:
-    """The statements of the step function, and the tables that they read."""
+    """The statements of the step function, and the tables that they read.
+
+    A value stays an expression in the index i, to be fused into the loop that uses it, until it is needed in memory.
+    """
 
     def __init__(self, network: Network, graph: Graph, name: str) -> None:
         self.params, self.name = network.params, name
         self.lines: list[str] = []
         self.tables: list[str] = []
-        self.table_names: dict[tuple[str, bool], str] = {}
+        self.table_names: dict[tuple[str, bool], str] = {}  # by parameter, and whether it is transposed
         self.arrays: dict[Node, str] = {}  # where a value starts in memory, if it is there
         self.elements: dict[Node, str] = {}  # its element number i
         y, state = (_in_one_step(graph.outputs[output]) for output in ("y", "next state"))
@@ -179,31 +187,38 @@ class _Step:
                 token, last = f"x[{node.attr}]", args[0].type.shape[0] - 1
                 self.point(node, f"{self.table(args[0])}[{token} >= 0 && {token} < {last} ? {token} : {last}]")
             case "product":
-                vectors = [self.in_memory(vector) for vector in args[1::2]]
-                result = self.declare(node, " = {0}")
-                for (matrix, vector), source in zip(terms(node), vectors, strict=True):
-                    self.lines.append(f"for (int j = 0; j < {vector.width}; j++)")
-                    self.each(
-                        node.width, f"{result}[i] += {self.table(matrix, not node.attr)}[j][i] * {source}[j]", "    "
-                    )
+                self.product(node, [self.in_memory(vector) for vector in args[1::2]])
             case "concat":
                 result, start = self.declare(node), 0
                 for part in args:
                     self.each(part.width, f"{result}[{start} + i] = {self.elements[part]}")
                     start += part.width
-            case "sum" | "peak":
-                result = self.declare(node, " = {0}" if node.op == "sum" else " = {-INFINITY}") + "[0]"
-                combined = EXPRESSIONS["add" if node.op == "sum" else "maximum"]
-                self.each(
-                    args[0].width, f"{result} = {combined.format(result, self.elements[args[0]], name=self.name)}"
-                )
+            case "sum":
+                self.reduce(node, args[0], "add", "0")
+            case "peak":
+                self.reduce(node, args[0], "maximum", "-INFINITY")
             case _:
-                self.elements[node] = EXPRESSIONS[node.op].format(*map(self.elements.get, args), name=self.name)
+                self.elements[node] = self.expression(node.op, *(self.elements[arg] for arg in args))
+
+    def expression(self, op: str, *operands: str) -> str:
+        return EXPRESSIONS[op].format(*operands, name=self.name)
+
+    def product(self, node: Node, sources: list[str]) -> None:
+        result = self.declare(node, " = {0}")
+        for (matrix, vector), source in zip(terms(node), sources, strict=True):
+            table = self.table(matrix, transpose=not node.attr)
+            self.lines.append(f"for (int j = 0; j < {vector.width}; j++)")
+            self.each(node.width, f"{result}[i] += {table}[j][i] * {source}[j]", indent="    ")
+
+    def reduce(self, node: Node, vector: Node, op: str, start: str) -> None:
+        result = self.declare(node, f" = {{{start}}}") + "[0]"
+        self.each(vector.width, f"{result} = {self.expression(op, result, self.elements[vector])}")
 
     def each(self, width: int, statement: str, indent: str = "") -> None:
         self.lines.append(f"{indent}for (int i = 0; i < {width}; i++) {statement};")
 
     def place(self, node: Node, array: str) -> str:
+        """Note that a value lies in an array."""
         self.arrays[node], self.elements[node] = array, f"{array}[i]"
         return array
 
@@ -213,15 +228,18 @@ class _Step:
         return array
 
     def point(self, node: Node, address: str) -> None:
+        """Name a value that lies within another array."""
         self.lines.append(f"const float *{self.place(node, f'v{len(self.arrays)}')} = {address};")
 
     def in_memory(self, node: Node) -> str:
+        """The array that holds a value, which is filled here if there is none yet."""
         if node not in self.arrays:
             element = self.elements[node]
             self.each(node.width, f"{self.declare(node)}[i] = {element}")
         return self.arrays[node]
 
     def table(self, parameter: Node, transpose: bool = False) -> str:
+        """The constant array that holds a parameter."""
         key = parameter.attr, transpose
         if key not in self.table_names:
             name = self.table_names[key] = f"{self.name}_p{len(self.tables)}"

@@ -6,7 +6,7 @@ from gatework.graph import Graph, Node
 from gatework.network import Network
 from gatework.passes.simplify import simplify
 
-NOT_ONE_NETWORK = {
+NOT_ONE_NETWORK = {  # by name, since the estimators stand above this package
     "Forecaster": "its scaling, calendar features and intervals are computed outside its networks",
     "SequenceClassifier": "it blends several models",
     "SequenceRegressor": "with one target for each sequence it blends several models, and before fit it has none",
@@ -29,13 +29,14 @@ def network_of(model: Any) -> Network:
 def inference_graph(network: Network) -> Graph:
     """From x to y without dropout, and with no second copy of a cell's state for `Last` to read."""
     graph = simplify(network.programs.graph()).rewrite(lambda _, node: _whole_part(node))
+    # Of the delays with one source, those that only a `final` reads come last, and give way to the first.
     first: dict[object, Node] = {}
     for delay in sorted(graph.find("delay"), key=lambda delay: all(u.op == "final" for u in graph.users[delay])):
         twin = first.setdefault((delay.args, delay.attr), delay)
         for user in graph.users[delay]:
             if user.op == "final":
                 user.args = (twin,)  # in place, since this copy of the graph is our own
-    return graph.with_outputs(graph.outputs)
+    return graph.with_outputs(graph.outputs)  # a new graph, since this one has cached its nodes
 
 
 def _whole_part(node: Node) -> Node:

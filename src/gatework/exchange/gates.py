@@ -12,7 +12,6 @@ Kind = Literal["RNN", "GRU", "LSTM"]
 TORCH_ORDER = {"RNN": "h", "GRU": "rzn", "LSTM": "ifgo"}
 KERAS_ORDER = {"RNN": "h", "GRU": "zrn", "LSTM": "ifgo"}
 ONNX_ORDER = {"RNN": "h", "GRU": "zrn", "LSTM": "iofg"}
-ONNX_PEEPHOLES = "iof"
 
 
 class Stacked(NamedTuple):
@@ -41,13 +40,16 @@ def unstack(stacked: Stacked, order: str, reset_after: bool = False) -> dict[str
         values |= named("b", stacked.input_bias)
     if stacked.state_bias is not None:
         for name, bias in named("b", stacked.state_bias).items():
-            values |= {"b.hn": bias} if reset_after and name == "b.n" else {name: values[name] + bias}
+            if reset_after and name == "b.n":  # the reset gate scales this one, so it cannot join the other
+                values["b.hn"] = bias
+            else:
+                values[name] = values[name] + bias
     return values
 
 
-def stack(values: Mapping[str, Array], order: str) -> Stacked:
-    """The reverse of `unstack`. Absent biases come out as zeros."""
+def stack(values: Mapping[str, Array], order: str) -> list[Array]:
+    """The reverse of `unstack`: the four fields of `Stacked`. Absent biases come out as zeros."""
     zeros = np.zeros(len(values[f"W.{order[0]}"]), np.float32)
     groups = [[_signed(gate, values.get(f"{group}.{gate}", zeros)) for gate in order] for group in "WUb"]
     inner = [values.get(f"b.h{gate}", zeros) for gate in order]
-    return Stacked(*map(np.concatenate, [*groups, inner]))
+    return [np.concatenate(group) for group in (*groups, inner)]

@@ -14,6 +14,11 @@ from gatework.network import Network
 from gatework.network.data import Array
 
 KINDS: dict[str, Kind] = {"SimpleRNN": "RNN", "GRU": "GRU", "LSTM": "LSTM"}
+ROLES = {  # the attributes that hold a cell's activations
+    "RNN": ["activation"],
+    "GRU": ["recurrent_activation", "activation"],
+    "LSTM": ["recurrent_activation", "activation", "activation"],
+}
 POOLING = {"GlobalAveragePooling1D": Mean, "GlobalMaxPooling1D": Max}
 ACTIVATIONS: dict[str, Function] = {
     **{function.__name__: function for function in (relu, sigmoid, softmax, softplus, tanh, elu, softsign)},
@@ -29,8 +34,7 @@ def from_keras(model: Any) -> Network:
 
     A recurrent layer without `return_sequences` is followed by `Last()`.
     """
-    parts = [part for layer in _chain(model) for part in _parts(layer)]
-    return assemble(parts)
+    return assemble([part for layer in _chain(model) for part in _parts(layer)])
 
 
 def _class_of(layer: Any) -> str:
@@ -40,6 +44,7 @@ def _class_of(layer: Any) -> str:
 
 
 def _chain(model: Any) -> list[Any]:
+    """The layers in order, with those of nested models in their place."""
     if _class_of(model) == "Sequential":
         return [layer for part in model.layers for layer in _chain(part)]
     if _class_of(model) != "Functional":
@@ -101,15 +106,13 @@ def _cell(layer: Any, backward: bool) -> Part:
     if not (kind := KINDS.get(_class_of(layer))):
         raise ValueError(f"expected one of {', '.join(KINDS)} in Bidirectional, got {_class_of(layer)}")
     _expect(layer, go_backwards=backward, stateful=False, return_state=False)
-    roles = ["activation"] if kind == "RNN" else ["recurrent_activation", "activation", "activation"]
-    activations = [_activation(layer, role) for role in roles[: 2 if kind == "GRU" else 3]]
+    activations = [_activation(layer, role) for role in ROLES[kind]]
     reset_after = kind == "GRU" and layer.reset_after
     options = {"bias": layer.use_bias, "reset_after": reset_after, "recurrent_dropout": layer.recurrent_dropout}
     kernel, recurrent_kernel, *bias = _weights(layer, 2 + layer.use_bias)
-    stacked = Stacked(kernel.T, recurrent_kernel.T, *(bias[0] if bias and reset_after else bias))
-    return Part(
-        choose_cell(kind, layer.units, activations, **options), unstack(stacked, KERAS_ORDER[kind], reset_after)
-    )
+    biases = bias[0] if bias and reset_after else bias  # that form keeps its two biases in one array
+    values = unstack(Stacked(kernel.T, recurrent_kernel.T, *biases), KERAS_ORDER[kind], reset_after)
+    return Part(choose_cell(kind, layer.units, activations, **options), values)
 
 
 def _weights(layer: Any, count: int) -> list[Array]:

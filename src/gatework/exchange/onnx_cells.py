@@ -1,6 +1,6 @@
-"""ONNX's RNN, GRU and LSTM operators as cells."""
+"""ONNX's RNN, GRU and LSTM operators as cells, and the reverse."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from gatework.exchange import activations as extra
 from gatework.exchange.assembly import Part
-from gatework.exchange.gates import ONNX_ORDER, ONNX_PEEPHOLES, Kind, Stacked, unstack
+from gatework.exchange.gates import ONNX_ORDER, Kind, Stacked, stack, unstack
 from gatework.exchange.onnx_values import expect
 from gatework.exchange.variants import Function, choose_cell
 from gatework.graph.signatures import BACKWARD, FORWARD
@@ -16,6 +16,7 @@ from gatework.language.functions import relu, sigmoid, softplus, tanh
 from gatework.language.vec import Vec
 from gatework.network.data import Array
 
+PEEPHOLES = ("peep.i", "peep.o", "peep.f")
 DIRECTIONS = {"forward": [FORWARD], "reverse": [BACKWARD], "bidirectional": [FORWARD, BACKWARD]}
 DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
 ACTIVATIONS: dict[str, tuple[Function, tuple[str, ...]]] = {  # each with the attributes that it takes
@@ -33,8 +34,19 @@ ACTIVATIONS: dict[str, tuple[Function, tuple[str, ...]]] = {  # each with the at
 }
 
 
-def read_cells(kind: Kind, weights: Mapping[str, Array], attributes: dict[str, Any]) -> Iterator[tuple[int, Part]]:
-    """Each direction with its cell, from the inputs W, R, B and P. It takes out the attributes that it uses."""
+def operator_weights(kind: Kind, values: Mapping[str, Array]) -> dict[str, Array]:
+    """The inputs W and R, and B and P if they are needed, from the parameters of a cell that runs one way."""
+    W, U, *biases = stack(values, ONNX_ORDER[kind])
+    weights = {"W": W, "R": U}
+    if any(name.startswith("b.") for name in values):
+        weights["B"] = np.hstack(biases)
+    if PEEPHOLES[0] in values:
+        weights["P"] = np.hstack([values[name] for name in PEEPHOLES])
+    return {role: array[None] for role, array in weights.items()}
+
+
+def read_cells(kind: Kind, weights: Mapping[str, Array], attributes: dict[str, Any]) -> dict[int, Part]:
+    """The cell for each direction, from the inputs W, R, B and P. It takes out the attributes that it uses."""
     direction = attributes.pop("direction", "forward")
     expect(direction in DIRECTIONS, f"a direction among {', '.join(DIRECTIONS)}, got {direction!r}")
     ways, units = DIRECTIONS[direction], attributes.pop("hidden_size", weights["R"].shape[-1])
@@ -47,13 +59,16 @@ def read_cells(kind: Kind, weights: Mapping[str, Array], attributes: dict[str, A
     coupled = kind == "LSTM" and bool(attributes.pop("input_forget", 0))
     options = {"bias": "B" in weights, "peepholes": "P" in weights, "reset_after": reset_after, "coupled": coupled}
 
+    cells = {}
     for index, functions in enumerate(_activations(kind, len(ways), attributes)):
         biases = np.split(weights["B"][index], 2) if "B" in weights else []
         values = unstack(Stacked(weights["W"][index], weights["R"][index], *biases), ONNX_ORDER[kind], reset_after)
         if "P" in weights:
-            values |= zip((f"peep.{gate}" for gate in ONNX_PEEPHOLES), np.split(weights["P"][index], 3), strict=True)
-        values = {name: value for name, value in values.items() if not (coupled and name.endswith(".f"))}
-        yield ways[index], Part(choose_cell(kind, units, functions, **options), values)
+            values |= zip(PEEPHOLES, np.split(weights["P"][index], 3), strict=True)
+        if coupled:  # the forget gate's weights are stored, but play no part
+            values = {name: value for name, value in values.items() if not name.endswith(".f")}
+        cells[ways[index]] = Part(choose_cell(kind, units, functions, **options), values)
+    return cells
 
 
 def _activations(kind: Kind, directions: int, attributes: dict[str, Any]) -> list[list[Function]]:

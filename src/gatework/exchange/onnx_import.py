@@ -32,13 +32,14 @@ def from_onnx(path: PathLike) -> Network:
 
     try:
         return _translate(onnx.load(os.fspath(path), format="protobuf"))
-    except (DecodeError, onnx.checker.ValidationError, LookupError, TypeError) as error:
+    except (DecodeError, onnx.checker.ValidationError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"expected {path} to be a whole ONNX model: {error!r}") from error
 
 
 def _translate(model: ModelProto) -> Network:
     from onnx.numpy_helper import to_array
 
+    from gatework.exchange.onnx_own_reader import OwnReader
     from gatework.exchange.onnx_reader import Reader
     from gatework.exchange.onnx_writer import PRODUCER
 
@@ -51,10 +52,10 @@ def _translate(model: ModelProto) -> Network:
     x, fixed_sizes = _sequences(inputs[0])
     values |= {each.name: Extra.LENGTHS if _is_integer(each) else Extra.STATE for each in inputs[1:]}
     values[inputs[0].name] = x
-    reader = Reader(values, fixed_sizes, ours, opset)
+    reader = (OwnReader if ours else Reader)(values, fixed_sizes, opset)
     reader.read(graph)
 
-    y, *others = (values.get(each.name) for each in graph.output)
+    y = values.get(graph.output[0].name)
     if not isinstance(y, Flow) or reader.time is None:
         raise ValueError(f"expected the output {graph.output[0].name!r} to come from an RNN, GRU or LSTM operator")
     scope, layers = reader.scope, reader.layers
@@ -66,9 +67,7 @@ def _translate(model: ModelProto) -> Network:
     else:
         used = {node.attr for node in Graph({"y": y.node}, {}).find("parameter")}
         unused = [*_unread(graph), *(name for name in scope.values if name not in used)]
-        unused += [
-            each.name for each, value in zip(graph.output[1:], others, strict=True) if not reader.is_state(value)
-        ]
+        unused += [each.name for each in graph.output[1:] if not reader.is_state(values.get(each.name))]
         if unused:
             raise ValueError(f"importing the first output would leave {', '.join(map(repr, unused))} unused")
     return Network.from_model(scope.model(x.node, y.node, map(str, layers)), scope.values)

@@ -4,15 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from math import prod
-from typing import Any
+from typing import Any, cast, get_args
 
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from gatework.exchange import onnx_values as layout
+from gatework.exchange.assembly import Part
 from gatework.exchange.gates import Kind
 from gatework.exchange.onnx_cells import ACTIVATIONS, read_cells
 from gatework.exchange.onnx_values import (
+    DIRECTION,
     FIRST,
     SECOND,
     UNIT,
@@ -25,9 +27,9 @@ from gatework.exchange.onnx_values import (
     expect,
     vectors,
 )
-from gatework.exchange.onnx_writer import ELEMENTWISE
-from gatework.graph import Axes, Node, Type, ops
-from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.exchange.onnx_writer import OPERATORS
+from gatework.graph import Node, Type, ops
+from gatework.graph.signatures import FORWARD
 from gatework.graph.walk import postorder
 from gatework.language.cell import Cell
 from gatework.language.functions import softmax
@@ -35,8 +37,8 @@ from gatework.language.model import Scope, Signal
 from gatework.language.vec import apply
 
 MAX_CONSTANT = 2**28
-OPS = {theirs: ours for ours, theirs in ELEMENTWISE.items()} | {"Sum": "add"}
-RECURRENT: dict[str, Kind] = {"RNN": "RNN", "GRU": "GRU", "LSTM": "LSTM"}
+OPS = {theirs: ours for ours, theirs in OPERATORS.items()} | {"Sum": "add"}
+RECURRENT_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 REARRANGING = ("Identity", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Expand")
 
 
@@ -46,14 +48,13 @@ class Reader:
     A method named after an operator takes its inputs, and as keywords the attributes that it supports.
     """
 
-    def __init__(self, values: dict[str, Value], fixed_sizes: dict[str, int], ours: bool, opset: int) -> None:
-        self.values, self.fixed_sizes, self.ours, self.opset = values, fixed_sizes, ours, opset
+    def __init__(self, values: dict[str, Value], fixed_sizes: dict[str, int], opset: int) -> None:
+        self.values, self.fixed_sizes, self.opset = values, fixed_sizes, opset
         self.scope = Scope(np.random.default_rng(0))
         self.parameters: dict[str, Node] = {}
         self.layers: list[str] = []
         self.states: set[Node] = set()  # what the recurrent operators give
-        self.time = SECOND if ours else None
-        self.in_scan = False
+        self.time: str | None = None  # the axis that they run along
 
     def read(self, graph: GraphProto) -> None:
         """Give a value to the outputs of each node."""
@@ -75,23 +76,30 @@ class Reader:
         op, args = node.op_type, [self.values[name] if name else None for name in node.input]
         attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
         expect(node.domain in ("", "ai.onnx"), f"a standard operator, got one of {node.domain!r}")
-        if op in RECURRENT:
-            return self._recurrent(RECURRENT[op], node.name, args, attributes)
-        if args and isinstance(args[0], Extra) and op in REARRANGING and (self.ours or args[0] is Extra.STATE):
+        if op in get_args(Kind):
+            return self._recurrent(cast(Kind, op), self._layer_name(node), args, attributes)
+        if op in REARRANGING and args and self._has_no_layout(args[0]):
             return args[0]
+        if op[:1].isupper() and hasattr(self, op):
+            return getattr(self, op)(*args, **attributes)
         if op in OPS:
             return self._elementwise(OPS[op], *args, **attributes)
         if op.lower() in ACTIVATIONS:
             return self._apply(partial(ACTIVATIONS[op.lower()][0], **attributes), *args)
-        method = getattr(self, op, None) or (self.ours and getattr(self, f"own_{op}", None))
-        if not op[:1].isupper() or not method:
-            raise ValueError("this operator is not supported")
-        return method(*args, **attributes)
+        raise ValueError("this operator is not supported")
+
+    def _layer_name(self, node: NodeProto) -> str:
+        return str(len(self.layers))
+
+    def _has_no_layout(self, value: Value | None) -> bool:
+        """Whether a value stands for the same thing however its elements are moved."""
+        return value is Extra.STATE
 
     def _parameter(self, stored: Value | None, transpose: bool = False) -> Node:
         array, name = constant(stored), getattr(stored, "name", "")
-        if transpose:
-            array, name = array.T, name.removesuffix(".T") if name.endswith(".T") else f"{name}.T"
+        if transpose:  # `to_onnx` marks a transposed matrix in the same way, so its name comes back
+            array = array.T
+            name = name.removesuffix(".T") if name.endswith(".T") else f"{name}.T"
         if name not in self.parameters:
             self.parameters[name] = self.scope.parameter(name, array.shape, array)
         return self.parameters[name]
@@ -120,11 +128,12 @@ class Reader:
     def _apply(self, function: Callable[..., Any], value: Any) -> Flow:
         return vectors(value)._replace(node=apply(function, value.node)[0])
 
-    def _recurrent(self, kind: Kind, name: str, args: Sequence[Any], attributes: dict[str, Any]) -> list[Flow]:
-        given = dict(zip(("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P"), args, strict=False))
+    def _recurrent(self, kind: Kind, layer: str, args: Sequence[Any], attributes: dict[str, Any]) -> list[Flow]:
+        """Y and the final states."""
+        given = dict(zip(RECURRENT_INPUTS, args, strict=False))
         x, batch_first = vectors(given["X"]), attributes.pop("layout", 0)
         expect(set(x.axes) == {FIRST, SECOND, WIDTH}, "X to have axes of steps, sequences and features")
-        time, batch = x.axes[:2][:: -1 if batch_first else 1]
+        time, batch = (x.axes[1], x.axes[0]) if batch_first else x.axes[:2]
         self.time = self.time or time
         expect(time == self.time, "every recurrent operator to run along the same axis")
         if (lengths := given.get("sequence_lens")) and lengths is not Extra.LENGTHS:
@@ -132,29 +141,33 @@ class Reader:
             expect(full, "sequence_lens to be an input of the model, since a network takes lengths with each call")
         for role in ("initial_h", "initial_c"):
             expect(_is_fresh(given.get(role)), f"{role} to be zeros or an input of the model")
-
         weights = {role: constant(given[role]) for role in "WRBP" if given.get(role) is not None}
-        cells = list(read_cells(kind, weights, attributes))
+        cells = read_cells(kind, weights, attributes)
         expect(not attributes, f"only the standard attributes, got {', '.join(attributes)}")
         expect(weights["W"].shape[-1] == x.node.width, f"W for {x.node.width} features, got {weights['W'].shape}")
-        layer = name.rpartition("_")[0] if self.ours else str(len(self.layers))
-        while any(own.startswith(f"{layer}.U.") for own in self.scope.values):
+
+        y, *ends = self._build_cells(kind, cells, x.node, layer)
+        way = DIRECTION if len(cells) > 1 else UNIT
+        y_axes = (batch, time, way, WIDTH) if batch_first else (time, way, batch, WIDTH)
+        end_axes = tuple(axis for axis in y_axes if axis != time)
+        return [Flow(y, y_axes, len(cells)), *(Flow(end, end_axes, len(cells)) for end in ends)]
+
+    def _build_cells(self, kind: Kind, cells: dict[int, Part], x: Node, layer: str) -> list[Node]:
+        """h at every step and then each final state, all with their directions end to end."""
+        while any(name.startswith(f"{layer}.U.") for name in self.scope.values):
             layer += "'"
-        self.layers.append(f"{cells[0][1].layer}{', both ways' * (len(cells) - 1)}")
         runs = []
-        for direction, (cell, values) in cells:
+        for direction, (cell, values) in cells.items():
             assert isinstance(cell, Cell)
             scope = replace(self.scope.nested(layer), direction=direction)
-            scope = scope.nested("forward" if direction == FORWARD else "backward") if len(cells) > 1 else scope
-            y = cell(init=values, returns=["h", "c"][: 2 if kind == "LSTM" else 1]).build(Signal.of(x.node), scope).node
+            if len(cells) > 1:
+                scope = scope.nested("forward" if direction == FORWARD else "backward")
+            y = cell(init=values, returns=["h", "c"] if kind == "LSTM" else "h").build(Signal.of(x), scope).node
             states = y.args if kind == "LSTM" else (y,)
             runs.append([states[0], *(_last(state, direction) for state in states)])
+        self.layers.append(f"{cell}, both ways" if len(cells) > 1 else str(cell))
         self.states.update(*runs)
-        y, *ends = map(ops.concat, zip(*runs, strict=True))
-        y_axes, y_way = ((batch, time, UNIT, WIDTH), 2) if batch_first else ((time, UNIT, batch, WIDTH), 1)
-        end_axes, end_way = ((batch, UNIT, WIDTH), 1) if batch_first else ((UNIT, batch, WIDTH), 0)
-        finals = [Flow(end, end_axes).stacked(end, end_way, len(cells)) for end in ends]
-        return [Flow(y, y_axes).stacked(y, y_way, len(cells)), *finals]
+        return [ops.concat(ways) for ways in zip(*runs, strict=True)]
 
     def Constant(self, *, value: Any = None, value_int: Any = None, value_ints: Any = None) -> Any:
         return np.asarray(next(each for each in (value, value_int, value_ints) if each is not None))
@@ -171,21 +184,17 @@ class Reader:
     def Cast(self, value: Value, *, to: int) -> Value:
         integer = isinstance(value, Flow) and value.node.type.integer
         same = to in (TensorProto.INT32, TensorProto.INT64) and (integer or value is Extra.LENGTHS)
-        expect(same or self.ours, "only ids or lengths to be cast, and only to integers")
+        expect(same, "only ids or lengths to be cast, and only to integers")
         return value
 
     def Expand(self, value: Value, shape: Value) -> Any:
         sizes = constant(shape).tolist()
-        free = [size for size in sizes if isinstance(size, str)]
-        if isinstance(value, Stored) and not free:
+        if isinstance(value, Stored) and not any(isinstance(size, str) for size in sizes):
             shape_after = np.broadcast_shapes(value.array.shape, sizes)
             expect(prod(shape_after) <= MAX_CONSTANT, f"at most {MAX_CONSTANT:,} elements, got {shape_after}")
             return np.broadcast_to(value.array, shape_after)
-        if not self.ours:
-            expect(_is_fresh(value), "only zeros to be expanded, for an initial state")
-            return Extra.STATE
-        type = Type(Axes.STEP if self.in_scan else Axes(len(free)), (sizes[-1],))
-        return Flow(self._filling(value, type), (*free, WIDTH))
+        expect(_is_fresh(value), "only zeros to be expanded, for an initial state")
+        return Extra.STATE
 
     def Transpose(self, value: Flow | Stored, *, perm: Sequence[int] | None = None) -> Any:
         if isinstance(value, Stored):
@@ -255,48 +264,9 @@ class Reader:
         expect(value.axes[default if axis is None else axis] == WIDTH, "a softmax over the features")
         return self._apply(softmax, value)
 
-    # These are read only in the form that `to_onnx` writes them.
-
-    def own_Range(self, *_: Value) -> Extra:
-        return Extra.LENGTHS
-
-    def own_Less(self, a: Value, b: Value) -> Value:
-        return b if b is Extra.LENGTHS else self._elementwise("less", a, b)
-
-    def own_Equal(self, a: Value, b: Value) -> Flow:
-        return self._elementwise("equal", a, b)
-
-    def own_Where(self, condition: Value, a: Value, b: Value) -> Value:
-        if isinstance(condition, Extra):  # every step that a network sees is real, and its state starts afresh
-            return a if condition is Extra.LENGTHS else b
-        return self._elementwise("select", condition, a, b)
-
-    def own_ReduceSum(self, value: Flow, axes: Value) -> Flow:
-        return value._replace(node=ops.reduce("sum", value.node))
-
-    def own_ReduceMax(self, value: Flow, *, axes: Any) -> Flow:
-        return value._replace(node=ops.reduce("peak", value.node))
-
-    def own_Scan(
-        self, *args: Any, body: GraphProto, num_scan_inputs: int, scan_input_directions: Sequence[int], **_: Any
-    ) -> list[Flow]:
-        direction, starts = BACKWARD if scan_input_directions[0] else FORWARD, args[:-num_scan_inputs]
-        widths = [each.type.tensor_type.shape.dim[-1].dim_value for each in body.input[: len(starts)]]
-        initials = [None if start is Extra.STATE else start.node for start in starts]
-        delays = [ops.open_delay(width, direction, initial) for width, initial in zip(widths, initials, strict=True)]
-        rows: list[Value] = [Flow(delay, (FIRST, WIDTH)) for delay in delays]
-        rows += [each.without(0) if isinstance(each, Flow) else each for each in args[len(starts) :]]
-        self.values |= zip((each.name for each in body.input), rows, strict=True)
-        self.in_scan = True
-        self.read(body)
-        self.in_scan = False
-        results = [vectors(self.values[each.name]).node for each in body.output]
-        finals = [Flow(ops.final(delay), (FIRST, WIDTH)) for delay in map(ops.close, delays, results)]
-        return finals + [Flow(node, (SECOND, FIRST, WIDTH)) for node in results[len(delays) :]]
-
 
 def _last(value: Node, direction: int) -> Node:
-    return ops.final(ops.close(ops.open_delay(value.width, direction), value))
+    return ops.fold(lambda _: value, value.width, direction)
 
 
 def _is_fresh(value: Value | None) -> bool:

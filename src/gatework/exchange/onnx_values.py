@@ -45,7 +45,7 @@ class Flow(NamedTuple):
         return self._replace(axes=tuple(axis for index, axis in enumerate(self.axes) if index not in dropped))
 
     def stacked(self, node: Node, position: int, directions: int) -> "Flow":
-        """Another node, with this many directions along an axis."""
+        """Another node with these axes, which has this many directions along one of them."""
         axes = list(self.axes)
         axes[position] = DIRECTION if directions > 1 else UNIT
         return Flow(node, tuple(axes), directions)

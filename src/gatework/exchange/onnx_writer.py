@@ -1,13 +1,13 @@
 """Translate a graph to ONNX nodes. Time is the first axis inside, as the recurrent operators and Scan want it."""
 
 import json
-from itertools import count
-from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
-from gatework.exchange.gates import ONNX_ORDER, ONNX_PEEPHOLES, stack
+from gatework.exchange.gates import ONNX_ORDER
+from gatework.exchange.onnx_builder import Builder
+from gatework.exchange.onnx_cells import operator_weights
 from gatework.exchange.recognition import Match, read_outside, recognise
 from gatework.graph import Axes, Graph, Node
 from gatework.graph.signatures import FORWARD, terms
@@ -16,10 +16,13 @@ from gatework.network import Network
 
 PRODUCER, OPSET, IR_VERSION = "gatework", 17, 8
 FLOAT, INT32, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL
-ELEMENTWISE = {
-    op: op.title() for op in ("exp", "log", "sqrt", "sigmoid", "tanh", "softplus", "add", "sub", "mul", "div")
+OPERATORS = {  # for each elementwise op; the reader uses this table too
+    **{op: op.title() for op in ("exp", "log", "sqrt", "sigmoid", "tanh", "softplus", "add", "sub", "mul", "div")},
+    "maximum": "Max",
+    "less": "Less",
+    "equal": "Equal",
+    "select": "Where",
 }
-ELEMENTWISE["maximum"] = "Max"
 
 
 def write_model(network: Network, graph: Graph, lengths: bool) -> ModelProto:
@@ -37,17 +40,15 @@ def _is_repeated(node: Node) -> bool:
     return node.op in ("constant", "iota") or (node.op == "broadcast" and node.args[0].op == "parameter")
 
 
-class _Writer:
+class _Writer(Builder):
     def __init__(self, network: Network, graph: Graph, lengths: bool) -> None:
+        super().__init__()
         self.network, self.graph, self.lengths = network, graph, lengths
-        self.nodes: list[NodeProto] = []  # of the main graph, or of the Scan body that is being written
-        self.names: dict[Node, str] = {}  # likewise
+        self.names: dict[Node, str] = {}  # of whole values, in the main graph or in the Scan body being written
         self.ends: dict[Node, str] = {}  # the final value of each delay
-        self.initializers: dict[str, TensorProto] = {}
-        self.numbers = count()
 
     def write(self) -> GraphProto:
-        inputs = self.read_inputs()
+        inputs = self.inputs()
         loops = [component for component in self.graph.components if any(n.op == "delay" for n in component)]
         matches = {node: match for loop in loops if (match := recognise(self.graph, loop)) for node in loop}
 
@@ -58,7 +59,7 @@ class _Writer:
         needed = set(postorder(self.graph.outputs.values(), reads))
         for component in self.graph.components:
             if component[0] in matches:
-                self.operator(matches[component[0]])
+                self.recurrent_operator(matches[component[0]])
             elif component in loops:
                 self.scan(component)
             elif component[0] in needed:
@@ -66,11 +67,12 @@ class _Writer:
         outputs = [self.output(name.replace(" ", "_"), node) for name, node in self.graph.outputs.items()]
         return helper.make_graph(self.nodes, PRODUCER, inputs, outputs, list(self.initializers.values()))
 
-    def read_inputs(self) -> list[Any]:
+    def inputs(self) -> list[ValueInfoProto]:
+        """Declare the inputs, and derive `x`, the shape of the `rows`, and with lengths which steps are real."""
         model = self.network.model
         ids = model.vocabulary is not None
         bare = ids and model.features == 1
-        shape = ("batch", "time", model.features)[: 3 - bare]
+        shape = ("batch", "time") if bare else ("batch", "time", model.features)
         inputs = [helper.make_tensor_value_info("x", INT64 if ids else FLOAT, shape)]
         x = self.add("Transpose", self.add("Unsqueeze", "x", self.ints(2)) if bare else "x", perm=[1, 0, 2])
         self.rows = {Axes.STEP: self.add("Shape", x, end=2), Axes.SEQUENCE: self.add("Shape", x, start=1, end=2)}
@@ -86,7 +88,7 @@ class _Writer:
             inputs.append(helper.make_tensor_value_info("state", FLOAT, ["batch", state.width]))
         return inputs
 
-    def output(self, name: str, node: Node) -> Any:
+    def output(self, name: str, node: Node) -> ValueInfoProto:
         value = self.whole(node)
         if node.axes == Axes.STEP:
             value = self.add("Where", self.is_real, value, self.literal(0)) if self.lengths else value
@@ -94,30 +96,9 @@ class _Writer:
         self.nodes.append(helper.make_node("Identity", [value], [name]))
         return helper.make_tensor_value_info(name, FLOAT, [*("batch", "time")[: node.axes], node.width])
 
-    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
-        return self.add_many(op, 1, *inputs, **attributes)[0]
-
-    def add_many(self, op: str, results: int, *inputs: str, **attributes: Any) -> list[str]:
-        outputs = [self.fresh(op) for _ in range(results)]
-        self.nodes.append(helper.make_node(op, inputs, outputs, **attributes))
-        return outputs
-
-    def fresh(self, stem: str) -> str:
-        return f"{stem}_{next(self.numbers)}"
-
-    def stored(self, name: str, array: Any) -> str:
-        self.initializers[name] = numpy_helper.from_array(array, name)
-        return name
-
-    def literal(self, value: Any, dtype: type = np.float32) -> str:
-        return self.stored(f"{dtype.__name__} {value}", np.array(value, dtype))
-
-    def ints(self, *values: int) -> str:
-        return self.literal(list(values), np.int64)
-
     def parameter(self, node: Node, transpose: bool = False) -> str:
         value = self.network.params[node.attr]
-        return self.stored(node.attr + ".T" * transpose, value.T if transpose else value)
+        return self.stored(f"{node.attr}.T", value.T) if transpose else self.stored(node.attr, value)
 
     def brief(self, node: Node) -> str:
         """A value that may leave its repeats to ONNX's broadcasting."""
@@ -137,7 +118,7 @@ class _Writer:
         return self.names[node]
 
     def compute(self, node: Node) -> None:
-        if not _is_repeated(node) and node.op not in ("broadcast", "parameter"):
+        if node.op not in ("constant", "iota", "broadcast", "parameter"):  # those wait for `brief` or `whole`
             self.names[node] = self.translate(node, *node.args)
 
     def translate(self, node: Node, *args: Node) -> str:
@@ -163,25 +144,21 @@ class _Writer:
             case "gather":
                 ids = self.add("Gather", self.whole(args[1]), self.literal(node.attr, np.int64), axis=-1)
                 return self.add("Gather", self.parameter(args[0]), ids)
-        if not any(arg in self.names for arg in args):
-            self.whole(args[0])
-        values = list(map(self.brief, args))
-        if node.op in ("less", "equal"):
-            return self.add("Cast", self.add(node.op.title(), *values), to=FLOAT)
-        if node.op == "select":
-            return self.add("Where", self.add("Cast", values[0], to=BOOL), *values[1:])
-        return self.add(ELEMENTWISE[node.op], *values)
+        return self.elementwise(node.op, *args)
 
-    def operator(self, match: Match) -> None:
+    def elementwise(self, op: str, *args: Node) -> str:
+        if not any(arg in self.names for arg in args):  # one must be whole, for the result to be
+            self.whole(args[0])
+        first, *rest = map(self.brief, args)
+        # ONNX has booleans where the graph has ones and zeros.
+        result = self.add(OPERATORS[op], self.add("Cast", first, to=BOOL) if op == "select" else first, *rest)
+        return self.add("Cast", result, to=FLOAT) if op in ("less", "equal") else result
+
+    def recurrent_operator(self, match: Match) -> None:
+        """A standard cell, as an RNN, GRU or LSTM node that is named after its layer."""
         kind, option = match.cell
-        values = {own: self.network.params[name] for own, name in match.parameters.items()}
-        W, U, input_bias, state_bias = stack(values, ONNX_ORDER[kind])
-        arrays = {"W": W, "R": U}
-        if any(own.startswith("b.") for own in values):
-            arrays["B"] = np.hstack([input_bias, state_bias])  # type: ignore[list-item]
-        if option == "peepholes":
-            arrays["P"] = np.hstack([values[f"peep.{gate}"] for gate in ONNX_PEEPHOLES])
-        weights = {role: self.stored(self.fresh(role), array[None]) for role, array in arrays.items()}
+        arrays = operator_weights(kind, {own: self.network.params[name] for own, name in match.parameters.items()})
+        weights = {role: self.stored(self.fresh(role), array) for role, array in arrays.items()}
         initials = [delay.args[0] for delay in match.delays]
         starts = [
             "" if (node.op, node.attr) == ("constant", 0) else self.add("Unsqueeze", self.whole(node), self.ints(0))
@@ -189,12 +166,13 @@ class _Writer:
         ]
         lengths = self.add("Cast", "lengths", to=INT32) if self.lengths else ""
         inputs = [self.whole(match.x), weights["W"], weights["R"], weights.get("B", ""), lengths, *starts]
+        if "P" in weights:
+            inputs.append(weights["P"])
         layer = match.parameters[f"U.{ONNX_ORDER[kind][0]}"].rsplit(".", 2)[0]
         y, *ends = self.add_many(
             kind,
             1 + len(starts),
             *inputs,
-            *[weights["P"]] if "P" in weights else [],
             name=self.fresh(layer),
             hidden_size=match.h.width,
             direction="forward" if match.delays[0].attr == FORWARD else "reverse",
@@ -209,6 +187,7 @@ class _Writer:
                 self.ends[delay] = self.add("Where", begun, self.ends[delay], self.whole(delay.args[0]))
 
     def scan(self, loop: list[Node]) -> None:
+        """Any other loop. Its delays are the Scan's states."""
         inside = set(loop)
         delays = [node for node in loop if node.op == "delay"]
         outside = dict.fromkeys(arg for node in loop for arg in node.args if arg not in inside)
@@ -219,28 +198,14 @@ class _Writer:
         sequences = [self.is_real if self.lengths else self.x, *map(self.whole, fed)]
 
         outer = self.nodes, self.names, self.rows
-        clock, self.nodes = self.fresh("step"), []
-        self.names = {node: self.fresh("row") for node in delays + fed}
-        self.rows = dict.fromkeys(Axes, self.rows[Axes.SEQUENCE])
-        inputs = [self.describe(node, self.names[node]) for node in delays + fed]
-        clock_type = BOOL if self.lengths else FLOAT if self.network.model.vocabulary is None else INT64
-        inputs.insert(len(delays), helper.make_tensor_value_info(clock, clock_type, None))
-        for node in loop:
-            if node.op != "delay":
-                self.compute(node)
-        following = [self.whole(delay.args[1]) for delay in delays]
-        if self.lengths:
-            following = [self.add("Where", clock, new, self.names[d]) for new, d in zip(following, delays, strict=True)]
-        results = [self.add("Identity", name) for name in (*following, *map(self.whole, read))]
-        body = helper.make_graph(
-            self.nodes, self.fresh("body"), inputs, list(map(self.describe, delays + read, results))
-        )
+        self.nodes, self.names, self.rows = [], {}, dict.fromkeys(Axes, self.rows[Axes.SEQUENCE])
+        body = self.scan_body(loop, delays, fed, read)
         self.nodes, self.names, self.rows = outer
 
         backward = int(delays[0].attr != FORWARD)
         results = self.add_many(
             "Scan",
-            len(results),
+            len(body.output),
             *starts,
             *sequences,
             body=body,
@@ -251,6 +216,22 @@ class _Writer:
         self.ends |= zip(delays, results, strict=False)
         self.names |= zip(read, results[len(delays) :], strict=True)
 
-    @staticmethod
-    def describe(node: Node, name: str) -> Any:
-        return helper.make_tensor_value_info(name, INT64 if node.type.integer else FLOAT, ["batch", node.width])
+    def scan_body(self, loop: list[Node], delays: list[Node], fed: list[Node], read: list[Node]) -> GraphProto:
+        """One step: from the delays, the clock and what is `fed` in, to the next delays and what is `read` later."""
+        clock = self.fresh("step")
+        clock_type = BOOL if self.lengths else FLOAT if self.network.model.vocabulary is None else INT64
+        self.names |= {node: self.fresh("row") for node in delays + fed}
+        inputs = [_one_step(node, self.names[node]) for node in delays + fed]
+        inputs.insert(len(delays), helper.make_tensor_value_info(clock, clock_type, None))
+        for node in loop:
+            if node.op != "delay":
+                self.compute(node)
+        following = [self.whole(delay.args[1]) for delay in delays]
+        if self.lengths:
+            following = [self.add("Where", clock, new, self.names[d]) for new, d in zip(following, delays, strict=True)]
+        results = [self.add("Identity", name) for name in (*following, *map(self.whole, read))]
+        return helper.make_graph(self.nodes, self.fresh("body"), inputs, list(map(_one_step, delays + read, results)))
+
+
+def _one_step(node: Node, name: str) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, INT64 if node.type.integer else FLOAT, ["batch", node.width])

@@ -14,7 +14,7 @@ class Standard(NamedTuple):
     """A cell that other frameworks have an operator for."""
 
     kind: Kind
-    option: str | None  # an Elman cell's activation, or else what is switched on
+    option: str | None = None  # an Elman cell's activation, or else what is switched on
 
 
 class Match(NamedTuple):
@@ -34,8 +34,8 @@ class Match(NamedTuple):
 @cache
 def _templates() -> list[tuple[Standard, Graph]]:
     cells = {Standard("RNN", name): Elman(activation=name) for name in ("tanh", "relu", "sigmoid")}
-    cells |= {Standard("GRU", None): GRU, Standard("GRU", "reset_after"): GRU(reset_after=True)}
-    cells |= {Standard("LSTM", None): LSTM, Standard("LSTM", "peepholes"): LSTM(peepholes=True)}
+    cells |= {Standard("GRU"): GRU, Standard("GRU", "reset_after"): GRU(reset_after=True)}
+    cells |= {Standard("LSTM"): LSTM, Standard("LSTM", "peepholes"): LSTM(peepholes=True)}
     return [
         (standard, inference_graph(Sequential(3, [cell(2, bias=bias)], seed=0)))
         for standard, cell in cells.items()
@@ -53,7 +53,9 @@ def recognise(graph: Graph, loop: list[Node]) -> Match | None:
     """The standard cell that a loop of an inference graph is, if only its h and its final states are read."""
     leaving = set(read_outside(graph, loop))
     for h in (node.args[1] for node in loop if node.op == "delay"):
-        for standard, template in _templates() if leaving <= {h} else ():
+        if not leaving <= {h}:
+            continue
+        for standard, template in _templates():
             own_h = template.outputs["y"]
             bound = _bind(own_h, h)
             if bound is None or (x := bound[template.inputs["x"]]) in loop:
@@ -81,5 +83,6 @@ def _bind(pattern: Node, root: Node) -> dict[Node, Node] | None:
             return None
         if own.op == "broadcast" and node.args[0].width != node.width:
             return None
-        pending += list(zip(own.args, node.args, strict=True))[own.op == "delay" :]
+        pairs = list(zip(own.args, node.args, strict=True))
+        pending += pairs[1:] if own.op == "delay" else pairs
     return bound

@@ -17,6 +17,7 @@ from gatework.files import PathLike
 from gatework.language.circuit import Circuit
 from gatework.language.wiring import Connection, Gate, Layer
 from gatework.network import Network
+from gatework.network.data import Array
 
 SQUASHES = {"LOGISTIC": "sigmoid", "TANH": "tanh", "IDENTITY": "identity", "RELU": "relu", "HLIM": "heaviside"}
 MAX_BYTES = 2**28
@@ -117,6 +118,8 @@ def _gated_end(edge: _Edge, kind: Gate) -> int:
 
 
 class _Rewiring:
+    """Makes a layer of each run of neurons, and connects the layers."""
+
     def __init__(self, neurons: list[_Neuron], edges: list[_Edge]) -> None:
         self._neurons = neurons
         self._layers: list[Layer] = []  # each neuron's
@@ -143,6 +146,7 @@ class _Rewiring:
         return Network.from_model(circuit.model, circuit.values)
 
     def _connect(self, bundle: list[_Edge]) -> None:
+        """Edges whose sources, targets and gaters each lie in one layer, as the fewest connections."""
         splits = {kind: _with_one_gater_each(bundle, kind) for kind in (Gate.INPUT, Gate.OUTPUT)}
         kind = min(splits, key=lambda kind: len(splits[kind]))
         for edges in splits[kind]:
@@ -176,7 +180,8 @@ class _Rewiring:
         self._gains[gater].append(gain)
         return gain
 
-    def _matrix(self, target: Layer, source: Layer) -> Any:
+    def _matrix(self, target: Layer, source: Layer) -> Array:
+        """Zeros for a connection, counted against the limits."""
         self._connections, self._weights = self._connections + 1, self._weights + target.size * source.size
         if self._connections > MAX_CONNECTIONS or self._weights > MAX_WEIGHTS:
             raise ValueError(f"expected a network that fits in {MAX_CONNECTIONS:,} matrices of {MAX_WEIGHTS:,} in all")

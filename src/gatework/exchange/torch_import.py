@@ -17,6 +17,7 @@ from gatework.network.data import Array
 if TYPE_CHECKING:
     from torch import nn
 
+PLAIN_FORWARD = ("torch.nn.", "gatework.torch.")  # the packages whose modules compute what their names say
 MODES: dict[str, tuple[Kind, list[Function]]] = {
     "RNN_TANH": ("RNN", [tanh]),
     "RNN_RELU": ("RNN", [relu]),
@@ -31,18 +32,26 @@ def from_torch(modules: nn.Module | Iterable[nn.Module]) -> Network:
     The list may also hold `nn.Embedding`, `Linear` and `Dropout`. The network always takes the batch axis first.
     """
     require("torch", "from_torch")
-    parts = [part for module in (modules if isinstance(modules, Iterable) else [modules]) for part in _parts(module)]
-    return assemble(parts)
+    return assemble(_parts(modules))
 
 
-def _parts(module: nn.Module) -> list[Part]:
+def _parts(modules: nn.Module | Iterable[nn.Module]) -> list[Part]:
+    from torch import nn
+
+    name = type(modules).__name__
+    if isinstance(modules, nn.Module) and not type(modules).forward.__module__.startswith(PLAIN_FORWARD):
+        raise ValueError(f"cannot import {name}, which has a forward of its own: list its layers in order")
+    if isinstance(modules, Iterable) and not isinstance(modules, str):
+        return [part for module in modules for part in _parts(module)]
+    if not isinstance(modules, nn.RNNBase | nn.Embedding | nn.Linear | nn.Dropout):
+        raise ValueError(f"expected nn.RNN, GRU, LSTM, Embedding, Linear or Dropout, got {name}")
+    return _layer(modules)
+
+
+def _layer(module: nn.RNNBase | nn.Embedding | nn.Linear | nn.Dropout) -> list[Part]:
     from torch import nn
 
     name = type(module).__name__
-    known = isinstance(module, nn.RNNBase | nn.Embedding | nn.Linear | nn.Dropout)
-    if not known or not type(module).forward.__module__.startswith(("torch.nn.", "gatework.torch.")):
-        advice = "for a module with a forward of its own, list its layers in order"
-        raise ValueError(f"expected nn.RNN, GRU, LSTM, Embedding, Linear or Dropout, got {name}: {advice}")
     weights = {key: value.double().numpy(force=True) for key, value in module.state_dict().items()}
     try:
         if isinstance(module, nn.RNNBase):
@@ -56,7 +65,7 @@ def _parts(module: nn.Module) -> list[Part]:
                 raise ValueError(f"cannot import {name} with max_norm={module.max_norm}")
             parts = [Part(Embedding(module.embedding_dim), {"E.x": weights.pop("weight")})]
         else:
-            parts = [Part(Dropout(module.p))]  # type: ignore[arg-type]
+            parts = [Part(Dropout(module.p))]
     except KeyError as missing:
         raise ValueError(f"expected {name} to have the plain weight {missing}, got {', '.join(weights)}") from None
     if weights:
@@ -66,9 +75,9 @@ def _parts(module: nn.Module) -> list[Part]:
 
 def _recurrent(module: nn.RNNBase, weights: dict[str, Array]) -> Iterator[Part]:
     kind, activations = MODES[module.mode]
-    options = {"bias": module.bias, "reset_after": kind == "GRU", "projection": module.proj_size}
-    cell = choose_cell(kind, module.hidden_size, activations, **options)
-    fields = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * module.bias]
+    options = {"reset_after": kind == "GRU", "projection": module.proj_size}
+    cell = choose_cell(kind, module.hidden_size, activations, bias=module.bias, **options)
+    fields = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"] if module.bias else ["weight_ih", "weight_hh"]
 
     def one_way(suffix: str) -> Part:
         values = unstack(Stacked(*(weights.pop(field + suffix) for field in fields)), TORCH_ORDER[kind], kind == "GRU")

@@ -1,4 +1,8 @@
-"""The cell for an imported layer: a built-in one where that will do, and else the same with other activations."""
+"""The cell for an imported layer: a built-in one where that will do, and else the same with other activations.
+
+The variants are not options of the built-in cells, since only an import needs them, and since they follow the other
+frameworks: a gate may have σ(-v) ≠ 1 - σ(v), so a GRU's gate has to give the share of the old state.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -66,9 +70,11 @@ def LSTMVariant(
     return h[t]
 
 
-def choose_cell(kind: Kind, units: int, activations: Sequence[Function], **options: Any) -> Cell:
+def choose_cell(kind: Kind, units: int, activations: Sequence[Function], *, bias: bool, **options: Any) -> Cell:
     """The activations are those of the gates, the candidate and an LSTM's output; a plain RNN has just one."""
-    options = {name: value for name, value in options.items() if value != (name == "bias")}  # not the defaults
+    options = {name: value for name, value in options.items() if value}  # a cell need not know those that are off
+    if not bias:
+        options["bias"] = False
     if kind == "RNN":
         return Elman(units, activation=activations[0], **options)
     built_in, variant = (GRU, GRUVariant) if kind == "GRU" else (LSTM, LSTMVariant)
