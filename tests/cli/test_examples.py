@@ -57,6 +57,7 @@ def test_a_header_of_numbers_is_not_a_series(header):
         ("0.5 5 6", None, ["1", "2"], [0.5, 5, 6]),
         ("walk 5 6", 3, [], [5, 6]),
         ("1 5 6", None, [], None),
+        ("1 5 6 NaN", 3, [], None),
         ("1 5 6", 9, [], None),
         ("1 2 1", None, ["1", "2"], None),
         ("1 5 6", 3, ["1", "2"], None),

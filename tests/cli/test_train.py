@@ -162,7 +162,17 @@ def test_series_give_the_same_result_with_and_without_labels(run, rng, kind):
         assert run(f"predict model {name}") == expected
 
 
-@pytest.mark.parametrize("options", ["regressor --wide --series id", "text --target y", "tagger --input x"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "regressor --wide --series id",
+        "classifier --series id",
+        "text --target y",
+        "text --wide",
+        "tagger --input x",
+        "tagger --target upos --target xpos",
+    ],
+)
 def test_options_that_would_be_ignored_are_refused(options, capsys):
-    assert main(["train", *options.split(), "data", "--save", "model"]) == 1
+    assert main(["train", *options.split(), "data.ts", "--save", "model"]) == 1
     assert capsys.readouterr().err.startswith("error: expected no ")

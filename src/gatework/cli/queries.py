@@ -1,5 +1,6 @@
 """From a file to the sequences that a trained model is asked about."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -56,8 +57,9 @@ def _has_labels(source: Source, length: int | None, classes: Collection[str]) ->
     are_words = not all(NUMBER.fullmatch(first) or MISSING.fullmatch(first) for first in firsts)
     are_classes = firsts.issubset(classes) and not seconds.issubset(classes)
     are_fractions = bool(classes) and any("." in first for first in firsts.difference(classes))
+    may_be_short = bool(re.search(r"(?im)(\t|nan)$", source.text()))  # a line that ends in a missing value
     yes = are_classes or lengths == {length}
-    no = are_fractions or {each + 1 for each in lengths} == {length}
+    no = are_fractions or ({each + 1 for each in lengths} == {length} and not may_be_short)
     if yes == no and not are_words:
         raise ValueError(
             f"cannot tell whether {quote(labels[0])} is the first series' label or its first value; "

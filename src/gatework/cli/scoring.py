@@ -1,15 +1,12 @@
 """Holding examples out, and a model's score on them beside a trivial baseline's."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gatework.cli.examples import Examples
-from gatework.cli.options import halved
-from gatework.cli.output import note
 from gatework.estimators.committee import Targets
 
 PARTS = 5  # one of which is held out
@@ -26,23 +23,7 @@ class Score(NamedTuple):
     held_out: int  # how many things were scored
 
 
-def fit_and_score(model: Any, examples: Examples, test: Examples | None, judge: Callable[..., Score]) -> Score:
-    """Without `test`, score a model of most of the examples, and then fit the one to keep on them all."""
-    if test:
-        if examples.is_signal != test.is_signal:
-            raise ValueError("expected targets for each step in both files, or for each series in both")
-        return judge(model.fit(examples.x, examples.y), examples, test)
-    training, test = _hold_out(examples, np.random.default_rng(model.random_state))
-    budget = model.max_seconds
-    model.set_params(max_seconds=halved(budget))
-    note("training on four fifths, to score the rest")
-    score = judge(model.fit(training.x, training.y), training, test)
-    note("training on everything")
-    model.fit(examples.x, examples.y).set_params(max_seconds=budget)
-    return score
-
-
-def _hold_out(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
+def hold_out(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
     """Examples to train on, and others to score: a share of each class, or the end of each of a few signals."""
     count = len(examples.x)
     if count >= PARTS:

@@ -1,0 +1,60 @@
+"""Fitting each kind of model to a file. `options` are the estimator's, and `test` is a file to score on."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+import gatework as gw
+from gatework.cli import scoring
+from gatework.cli.columns import Columns
+from gatework.cli.examples import Examples, read_examples, read_tagged
+from gatework.cli.options import halved
+from gatework.cli.output import note
+from gatework.cli.scoring import Score
+from gatework.cli.source import Source
+
+
+def train_text(source: Source, test: Source | None, options: dict[str, Any]) -> tuple[Any, Score]:
+    """A text generator and its score. It is not fitted again on the part that was held out."""
+    training, held_out = (source.text(), test.text()) if test else scoring.hold_out_text(source.text())
+    model = gw.TextGenerator(**options).fit(training)
+    return model, scoring.score_text(model, training, held_out)
+
+
+def train_tagger(source: Source, test: Source | None, options: dict[str, Any], field: str | None) -> tuple[Any, Score]:
+    """A tagger of one field of CoNLL-U, and its score."""
+    model = gw.SequenceTagger(**options)
+    held_out = read_tagged(test, field) if test else None
+    return model, _fit_and_score(model, read_tagged(source, field), held_out, scoring.score_tagger)
+
+
+def train_on_sequences(
+    source: Source, test: Source | None, options: dict[str, Any], columns: Columns, *, classes: bool
+) -> tuple[Any, Score]:
+    """A classifier or a regressor that remembers how the file was read, and its score."""
+    examples = read_examples(source, columns, classes=classes)
+    held_out = read_examples(test, examples.columns or columns, classes=classes) if test else None
+    estimator = gw.SequenceClassifier if classes else gw.SequenceRegressor
+    judge = scoring.score_classifier if classes else scoring.score_regressor
+    model = estimator(**options, channels_first=False)  # the readers leave no doubt
+    score = _fit_and_score(model, examples, held_out, judge)
+    model.columns_ = asdict(examples.columns or Columns("wide", length=examples.length))
+    return model, score
+
+
+def _fit_and_score(model: Any, examples: Examples, test: Examples | None, judge: Callable[..., Score]) -> Score:
+    """Without `test`, score a model of most of the examples, and then fit the one to keep on them all."""
+    if test:
+        if examples.is_signal != test.is_signal:
+            raise ValueError("expected targets for each step in both files, or for each series in both")
+        return judge(model.fit(examples.x, examples.y), examples, test)
+    training, test = scoring.hold_out(examples, np.random.default_rng(model.random_state))
+    budget = model.max_seconds
+    model.set_params(max_seconds=halved(budget))
+    note("training on four fifths, to score the rest")
+    score = judge(model.fit(training.x, training.y), training, test)
+    note("training on everything")
+    model.fit(examples.x, examples.y).set_params(max_seconds=budget)
+    return score
