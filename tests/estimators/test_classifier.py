@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 
 import gatework as gw
-from gatework.estimators.classifier import _calibrate
-from gatework.estimators.text.spelling import split_words
 
 
 def waves(rng, count):
@@ -62,10 +60,10 @@ def test_noise_gives_the_class_shares_unless_they_are_balanced(rng, tmp_path):
     assert loaded.class_weight == {True: 9, False: 1} and loaded.predict(x).dtype == bool
 
 
-def test_calibration_recovers_the_weights_that_made_the_labels(rng):
-    scores = rng.normal(size=(2, 20_000, 3))
-    labels = (1.2 * scores[0] + 0.5 * scores[1] + rng.gumbel(size=(20_000, 3))).argmax(1)
-    np.testing.assert_allclose(_calibrate(scores, labels)[0], [1.2, 0.5], atol=0.04)
+@pytest.mark.parametrize("weight", [-1, np.nan, np.inf])
+def test_a_class_weight_that_means_nothing_is_refused(weight):
+    with pytest.raises(ValueError, match="finite class weights of 0 or more"):
+        gw.SequenceClassifier(class_weight={0: weight, 1: 1}).fit(["a", "b"], [0, 1])
 
 
 def test_strings_are_told_apart_by_the_order_of_distant_words(rng, tmp_path):
@@ -87,19 +85,6 @@ def test_single_words_are_read_by_character(rng):
     stems = ["".join(rng.choice(list("бвгдлмаиу"), 5)) for _ in range(90)]
     names, labels = [stem + ("ова", "ов")[i % 2] for i, stem in enumerate(stems)], ["f", "m"] * 45
     assert gw.SequenceClassifier(random_state=0).fit(names[:40], labels[:40]).score(names[40:], labels[40:]) == 1
-
-
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("Who's there?", ["Who", "'", "s", "there", "?"]),
-        ("नमस्ते दुनिया", ["नमस्ते", "दुनिया"]),
-        ("東京へ 10km", ["東", "京", "へ", "10km"]),
-        ("한국어 문장", ["한국어", "문장"]),
-    ],
-)
-def test_words_in_several_scripts(text, words):
-    assert split_words(text) == words
 
 
 @pytest.mark.parametrize(

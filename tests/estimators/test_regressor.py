@@ -1,10 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import r2_score
 
 import gatework as gw
-from gatework.estimators.series.inputs import held, mean_and_scale
 
 
 def circuit(rng, steps):
@@ -36,9 +37,20 @@ def test_a_saved_signal_model_streams_in_raw_units(signal_model, rng, tmp_path):
     np.testing.assert_allclose([stream.step([value])[0] for value in u], signal_model.predict([u])[0], rtol=1e-5)
 
 
-def test_a_gap_repeats_the_value_before_it():
-    gappy = np.array([[np.nan, 1], [2, np.nan], [np.nan, np.nan], [3, 4]])
-    assert held(gappy, np.array([9, 9])).tolist() == [[9, 1], [2, 1], [2, 1], [3, 4]]
+@pytest.mark.parametrize("bad", [[np.nan], [-np.inf], [1e300], np.float32([np.nan]), np.ma.masked_all(1)], ids=repr)
+def test_a_stream_refuses_a_bad_sample_and_goes_on(signal_model, bad, rng):
+    u, _ = circuit(rng, 3)
+    stream = signal_model.stream()
+    stream.step(u[:1])
+    for each in (stream, pickle.loads(pickle.dumps(stream))):
+        with pytest.raises(ValueError, match="expected finite numbers"):
+            each.step(bad)
+        np.testing.assert_allclose([each.step([x])[0] for x in u[1:]], signal_model.predict([u])[0][1:], rtol=1e-5)
+
+
+def test_a_signal_beyond_float32_is_refused_in_prediction(signal_model):
+    with pytest.raises(ValueError, match=r"float32 can hold, got 1e\+300"):
+        signal_model.predict([np.array([5, np.nan, 1e300])])
 
 
 def test_many_short_recordings_with_a_cell_of_ones_own(rng, tmp_path):
@@ -90,9 +102,3 @@ def test_a_signal_that_float32_would_ruin_is_refused(offset, unit):
 def test_one_recording_outside_a_list_is_explained():
     with pytest.raises(ValueError, match="one recording goes in a list"):
         gw.SequenceRegressor().fit(np.arange(9.0), np.arange(9.0))
-
-
-@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
-def test_scaling_holds_in_any_units(unit):
-    mean, scale = mean_and_scale([unit * np.array([[1.0], [np.nan], [5.0]])])
-    np.testing.assert_allclose([mean, scale], [[3 * unit], [2 * unit]])

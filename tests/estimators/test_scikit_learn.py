@@ -62,9 +62,13 @@ def test_options_survive_cloning_and_pickling(estimator):
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_an_unfitted_estimator_cannot_be_saved(estimator, tmp_path):
-    with pytest.raises(NotFittedError):
-        estimator().save(tmp_path / "model")
+def test_an_unfitted_estimator_cannot_be_saved_or_described(estimator, tmp_path):
+    model = estimator()
+    with pytest.raises(ValueError, match="expected"):
+        model.fit(np.zeros((3, 5)), [0])
+    for use in (model.describe, lambda: model.save(tmp_path / "model")):
+        with pytest.raises(NotFittedError):
+            use()
 
 
 @pytest.mark.parametrize(

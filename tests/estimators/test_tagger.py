@@ -1,10 +1,8 @@
-from itertools import chain, repeat
-
 import numpy as np
 import pytest
 
 import gatework as gw
-from gatework.estimators import base
+from gatework.estimators import fitting
 
 
 def sentences(rng, count):
@@ -33,9 +31,14 @@ def test_a_saved_tagger_gives_a_list_for_each_sentence(fitted, rng, tmp_path):
 
 
 def test_a_budget_that_preparation_used_up_still_leaves_time_to_train(rng, monkeypatch):
-    readings = chain([0], repeat(1e6))
-    monkeypatch.setattr(base, "perf_counter", lambda: next(readings))
+    monkeypatch.setattr(fitting, "perf_counter", lambda: 1e12)
     assert gw.SequenceTagger(random_state=0, max_seconds=1000).fit(*sentences(rng, 80)).score(*sentences(rng, 50)) > 0.9
+
+
+def test_a_refused_fit_leaves_the_earlier_model_whole(fitted, rng):
+    with pytest.raises(ValueError, match="two or more different tags, got only 'A'"):
+        fitted.fit([["a"]], [["A"]])
+    assert fitted.score(*sentences(rng, 20)) > 0.9
 
 
 @pytest.mark.parametrize(

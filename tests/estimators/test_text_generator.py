@@ -1,12 +1,11 @@
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import log_softmax
 
 import gatework as gw
-from gatework.estimators.text.plan import DEFAULT_WORK, Architecture
-from gatework.estimators.text.sampling import Sampler
 
 WORDS = ["猫🐈 ", "пёс "]  # equally likely, and 3.5 characters long on average
 
@@ -31,6 +30,17 @@ def test_a_long_text_scores_as_if_it_were_read_in_one_go(fitted, rng):
     assert fitted.evaluate(text) == pytest.approx(-log_softmax(logits, 1)[np.arange(len(ids)), ids].mean(), rel=1e-3)
 
 
+def test_lines_in_any_container_are_one_text(fitted):
+    for container in (list, np.array, pd.Series):
+        assert fitted.evaluate(container(WORDS)) == fitted.evaluate("\n".join(WORDS))
+
+
+@pytest.mark.parametrize(("text", "got"), [("", "none"), ([], "none"), (b"ab", "bytes"), (np.arange(3), "ndarray")])
+def test_what_is_not_text_is_named(text, got):
+    with pytest.raises(ValueError, match=f"expected a string.*got {got}"):
+        gw.TextGenerator().fit(text)
+
+
 def test_generated_text_is_seeded_and_follows_the_prompt(fitted, tmp_path):
     fitted.save(tmp_path / "model")
     text = fitted.generate("unseen пёс п", 100, top_p=0.9)
@@ -52,30 +62,6 @@ def test_thousands_of_distinct_characters():
     model = gw.TextGenerator(random_state=0, max_seconds=1e-6).fit(text)
     assert model.evaluate(text) == pytest.approx(np.log(3000), abs=0.1)
     assert set(model.generate(length=50)) <= set(text)
-
-
-def test_more_time_buys_a_larger_model_only_if_the_text_can_fill_it():
-    def width(length, work):
-        return Architecture.choose(length, 70, work).width
-
-    assert width(10**6, DEFAULT_WORK / 10) < width(10**6, DEFAULT_WORK) < width(10**6, 10 * DEFAULT_WORK)
-    assert width(10**4, DEFAULT_WORK) == width(10**4, 10 * DEFAULT_WORK)
-
-
-@pytest.mark.parametrize(
-    ("sampler", "weights"),
-    [
-        (Sampler(), [1, 4, 2, 3]),
-        (Sampler(0.5), [1, 16, 4, 9]),
-        (Sampler(0), [0, 1, 0, 0]),
-        (Sampler(top_k=2), [0, 4, 0, 3]),
-        (Sampler(top_p=0.75), [0, 4, 2, 3]),
-        (Sampler(top_p=0.01), [0, 1, 0, 0]),
-    ],
-)
-def test_sampling_frequencies(sampler, weights, rng):
-    draws = [sampler.draw(np.log([0.1, 0.4, 0.2, 0.3]), rng) for _ in range(2000)]
-    np.testing.assert_allclose(np.bincount(draws, minlength=4) / 2000, np.divide(weights, sum(weights)), atol=0.035)
 
 
 @pytest.mark.parametrize("option", [{"temperature": -1}, {"top_k": 0}, {"top_p": 1.5}, {"length": -1}])

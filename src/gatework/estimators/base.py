@@ -1,61 +1,19 @@
-"""What every estimator shares: its options, the effort that a fit may take, and its file."""
+"""What every estimator shares: its options and its file."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from math import inf
 from numbers import Real
-from time import perf_counter
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gatework import cells, storage
-from gatework.backends.native import get_threads
+from gatework.estimators.fitting import Fitting, generator_from
 from gatework.files import PathLike
 from gatework.language.cell import Cell
 
 CELLS = {name.lower(): cell for name, cell in vars(cells).items() if isinstance(cell, Cell)}
-OPERATIONS_PER_SECOND = 2e11  # that one core manages at best, when a model is sized for a time budget
-
-
-def generator_from(state: Any) -> np.random.Generator:
-    """A generator for a `random_state`: None, a seed, or either of NumPy's kinds of generator."""
-    is_generator = isinstance(state, np.random.Generator)
-    return np.random.default_rng(state if is_generator else check_random_state(state).randint(2**31))
-
-
-@dataclass(frozen=True)
-class Fitting:
-    """An estimator's options, checked and ready for one call of `fit`."""
-
-    cell: Cell
-    rng: np.random.Generator
-    budget: float  # in seconds; infinite if there is none
-    deadline: float  # on the clock of `perf_counter`
-    progress: bool
-
-    def seed(self) -> int:
-        """A new seed for a network or a trainer."""
-        return int(self.rng.integers(2**63))
-
-    def seconds(self, share: float = 1.0) -> float | None:
-        """A share of the time that is left, as `Trainer.fit` takes it: None without a budget.
-
-        Some always counts as left, since a model that is a little late is better than one that was never trained.
-        """
-        return None if self.budget == inf else share * max(self.deadline - perf_counter(), self.budget / 5)
-
-    def work(self, share: float = 1.0) -> float:
-        """Roughly how many operations fit into a share of the time that is left; infinite without a budget."""
-        return (self.seconds(share) or inf) * get_threads() * OPERATIONS_PER_SECOND
-
-    @property
-    def out_of_time(self) -> bool:
-        """Whether the budget is spent."""
-        return perf_counter() >= self.deadline
 
 
 class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
@@ -85,15 +43,12 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
         budget = inf if self.max_seconds is None else self.max_seconds
         if not isinstance(budget, Real) or not budget > 0:
             raise ValueError(f"expected max_seconds above 0, got {budget!r}")
-        cell = CELLS.get(self.cell.lower()) if isinstance(self.cell, str) else self.cell or default_cell
-        if not isinstance(cell, Cell):
-            advice = ": a file only names such a cell, so pass it to set_params" * str(self.cell).endswith(")")
-            raise ValueError(
-                f"expected cell to be made by @cell, or one of {', '.join(CELLS)}, got {self.cell!r}{advice}"
-            )
-        if cell.size is not None:
-            raise ValueError(f"expected a cell without a size, which the estimator chooses, got {cell!r}")
-        return Fitting(cell, generator_from(self.random_state), float(budget), perf_counter() + budget, self.progress)
+        cell = default_cell if self.cell is None else _read_cell(self.cell)
+        return Fitting(cell, generator_from(self.random_state), float(budget), self.progress)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        """A fit that failed may have left other attributes, but it sets these last."""
+        return hasattr(self, "model_") or hasattr(self, "network_")
 
     def save(self, path: PathLike) -> None:
         """Write one safetensors file that `gatework.load` reads, with all that prediction needs."""
@@ -128,3 +83,14 @@ class Estimator(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _restore(self, tree: storage.Tree) -> None:
         """Set the fitted attributes from `_fitted_tree`'s result."""
+
+
+def _read_cell(option: Cell | str) -> Cell:
+    cell = CELLS.get(option.lower()) if isinstance(option, str) else option
+    if not isinstance(cell, Cell):
+        is_from_file = isinstance(option, str) and option.endswith(")")
+        advice = ": a file only names such a cell, so pass it to set_params" if is_from_file else ""
+        raise ValueError(f"expected cell to be made by @cell, or one of {', '.join(CELLS)}, got {option!r}{advice}")
+    if cell.size is not None:
+        raise ValueError(f"expected a cell without a size, which the estimator chooses, got {cell!r}")
+    return cell

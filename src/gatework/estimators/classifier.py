@@ -4,31 +4,21 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gatework.estimators.committee import Targets
-from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, list_labels
+from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, listing
+from gatework.estimators.opinions import weigh_for_classes
 from gatework.estimators.series.inputs import SeriesEstimator
 from gatework.estimators.series.whole import SeriesModel
 from gatework.estimators.text.whole import StringModel
 from gatework.language.cell import Cell
 from gatework.network.data import Array
 from gatework.storage import Tree
-
-# What the weights of the scores are believed to be before any evidence: a mean, a deviation and a lower bound.
-BELIEFS = np.array(
-    [
-        [0.0, 1.0, -np.inf],  # the logarithms of the classes' shares
-        [2.0, 1.0, 0.05],  # the reservoir, or the bag of features
-        [0.3, 0.3, 0.0],  # the committee
-        [0.0, 0.5, 0.0],  # the outline, which only series have
-    ]
-)
 
 
 class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc]
@@ -56,8 +46,13 @@ class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc
         channels_first: bool | None = None,
         class_weight: Mapping[Any, float] | Literal["balanced"] | None = None,
     ) -> None:
-        super().__init__(cell=cell, random_state=random_state, max_seconds=max_seconds, progress=progress)
-        self.channels_first = channels_first
+        super().__init__(
+            cell=cell,
+            random_state=random_state,
+            max_seconds=max_seconds,
+            progress=progress,
+            channels_first=channels_first,
+        )
         self.class_weight = class_weight
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -69,17 +64,20 @@ class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc
         labels = _read_labels(y, len(inputs))
         classes, numbers = np.unique(labels, return_inverse=True)
         if len(classes) < 2:
-            raise ValueError(f"expected two or more classes, got one class: {list_labels(classes)}")
+            raise ValueError(f"expected two or more classes, got one class: {listing(classes.tolist())}")
         class_weights = compute_class_weight(self.class_weight, classes=classes, y=labels)
+        if not (np.isfinite(class_weights) & (class_weights >= 0)).all():
+            raise ValueError(f"expected finite class weights of 0 or more, got {self.class_weight}")
         kind = SeriesModel if strings is None else StringModel
-        self.model_, held_out = kind.fit(inputs, Targets(numbers, len(classes)), fitting)
-        self.classes_, (self.trust_, bias) = classes, _calibrate(held_out, numbers)
+        model, held_out = kind.fit(inputs, Targets(numbers, len(classes)), fitting)
+        self.trust_, bias = weigh_for_classes(held_out, numbers)
         self.bias_ = bias + np.log(np.maximum(class_weights, 1e-300))
+        self.classes_, self.model_ = classes, model
         return self
 
     def predict_proba(self, X: Any) -> Array:
         """The probability of each of `classes_`, calibrated on examples that were held out in turn."""
-        check_is_fitted(self, "model_")
+        check_is_fitted(self)
         strings = _read_strings(X)
         if isinstance(self.model_, StringModel):
             if strings is None:
@@ -98,7 +96,8 @@ class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc
 
     def describe(self) -> str:
         """The classes, and the model that tells them apart."""
-        return f"{len(self.classes_)} classes: {list_labels(self.classes_)}\n{self.model_.describe()}"
+        check_is_fitted(self)
+        return f"{len(self.classes_)} classes: {listing(self.classes_.tolist())}\n{self.model_.describe()}"
 
     def to_tree(self) -> Tree:
         """The fitted estimator as JSON data and arrays."""
@@ -143,23 +142,3 @@ def _read_labels(y: Any, count: int) -> Array:
         labels = label_array(np.asarray(y, object).ravel().tolist())
     check_classification_targets(labels)
     return labels
-
-
-def _calibrate(held_out: Array, classes: Array) -> tuple[Array, Array]:
-    """The weights of the opinions, and a bias for each class, that best explain the held-out labels."""
-    counts = np.bincount(classes)
-    log_shares = np.log(counts / counts.sum())
-    judged = ~np.isnan(held_out).any((0, 2))
-    scores = np.stack([np.tile(log_shares, (judged.sum(), 1)), *held_out[:, judged]])
-    usual, deviation, least = BELIEFS[: len(scores)].T
-    # As in Platt's scaling, a little doubt in the labels keeps a faultless record from implying certainty.
-    doubt = 1 / (len(classes) + 2)
-    wanted = (1 - doubt) * (classes[judged, None] == np.arange(len(counts))) + doubt * np.exp(log_shares)
-
-    def cost(trust: Array) -> tuple[float, Array]:
-        log_p, surprise = log_softmax(np.tensordot(trust, scores, 1), axis=1), (trust - usual) / deviation
-        gradient = np.tensordot(scores, np.exp(log_p) - wanted, 2) + surprise / deviation
-        return -np.sum(wanted * log_p) + surprise @ surprise / 2, gradient
-
-    trust = minimize(cost, usual, jac=True, bounds=Bounds(least)).x
-    return trust[1:], trust[0] * log_shares

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gatework.estimators.base import Fitting
+from gatework.estimators.fitting import Fitting
 from gatework.estimators.lessons import Lessons, make_trainer, teach
 from gatework.language.cell import Cell
 from gatework.layers import Bidirectional, Dense, Dropout, Last, Layers, Max, Mean, Parallel

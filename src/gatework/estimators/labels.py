@@ -1,11 +1,14 @@
 """Labels that are strings, numbers or booleans, as given, in messages and in files."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gatework.network.data import Array
 from gatework.storage import Tree
+
+MOST_LISTED = 20
 
 
 def label_array(labels: list[Any]) -> Array:
@@ -15,6 +18,12 @@ def label_array(labels: list[Any]) -> Array:
     if len(kinds) > 1 or array.dtype == object or (array != array).any():
         raise ValueError("expected labels that are all strings or all numbers, with none missing")
     return array
+
+
+def listing(labels: Sequence[Any]) -> str:
+    """The first few labels or names, quoted."""
+    shown = [*map(repr, labels[:MOST_LISTED]), "..."] if len(labels) > MOST_LISTED else map(repr, labels)
+    return ", ".join(shown) or "none"
 
 
 def labels_to_tree(labels: Array) -> Tree:
@@ -28,8 +37,3 @@ def labels_from_tree(tree: Tree) -> Array:
     if dtype.kind not in "biufUO":  # others can name any size
         raise ValueError(f"expected labels that are strings, numbers or booleans, got {dtype}")
     return np.array(tree["values"], str if dtype.kind == "U" else dtype)
-
-
-def list_labels(labels: Array, most: int = 20) -> str:
-    """The first few labels, quoted."""
-    return ", ".join(map(repr, labels[:most].tolist())) + ", ..." * (len(labels) > most)

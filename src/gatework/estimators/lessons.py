@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from gatework.estimators.base import Fitting
+from gatework.estimators.fitting import Fitting
 from gatework.losses import Loss
 from gatework.network import Network
 from gatework.network.data import Array
@@ -32,16 +31,6 @@ def teach(trainer: Trainer, fitting: Fitting, *data: Any, share: float = 1.0, **
     if fitting.seconds():  # one idle update, so that compiling does not use up the schedule
         trainer.fit(*data, **options, schedule=lambda done: 0, max_seconds=1e-9, progress=False)
     trainer.fit(*data, **options, schedule=_ramp, max_seconds=fitting.seconds(share), progress=fitting.progress)
-
-
-def work_per_step(net: Network) -> int:
-    """Roughly the operations that training takes for one step: six for each weight outside an embedding."""
-    return 6 * sum(prod(shape) for name, shape in net.params.layout.shapes.items() if not name.endswith("E.x"))
-
-
-def round_width(width: float, least: int, most: int) -> int:
-    """A width between two bounds that fills whole vector registers."""
-    return int(np.clip(16 * round(width / 16), least, most))
 
 
 @dataclass(frozen=True)

@@ -3,17 +3,18 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy.optimize import nnls
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.committee import Targets
-from gatework.estimators.series.inputs import SeriesEstimator, mean_and_scale
-from gatework.estimators.series.signal import fill_gaps, fit_signal
+from gatework.estimators.fitting import Fitting
+from gatework.estimators.opinions import weigh_for_values
+from gatework.estimators.series.gaps import mean_and_scale
+from gatework.estimators.series.inputs import SeriesEstimator
+from gatework.estimators.series.signal import SignalStream, fill_gaps, fit_signal
 from gatework.estimators.series.whole import SeriesModel
-from gatework.language.cell import Cell
 from gatework.network import Network, Stream
 from gatework.network.data import Array
 from gatework.storage import Tree
@@ -34,18 +35,6 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
     estimator, `channels_first=True` says that each series of X is (channels, time).
     """
 
-    def __init__(
-        self,
-        *,
-        cell: Cell | str | None = None,
-        random_state: Any = None,
-        max_seconds: float | None = None,
-        progress: bool = False,
-        channels_first: bool | None = None,
-    ) -> None:
-        super().__init__(cell=cell, random_state=random_state, max_seconds=max_seconds, progress=progress)
-        self.channels_first = channels_first
-
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from series and their targets. In a signal, NaN marks a step with no target."""
         fitting = self._begin_fit()
@@ -54,23 +43,26 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
         if y is None:
             raise ValueError("SequenceRegressor requires y to be passed, but the target y is None")
         if _is_signal(y, series):
-            signals = _read_signals(y, series)
-            self.network_: Network = fit_signal(series, [each.reshape(len(each), -1) for each in signals], fitting)
-            self.target_shape_ = signals[0].shape[1:]
-            return self
-        values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
-        _check_count(values, series)
-        columns = values.reshape(len(values), -1)
-        mean, scale = mean_and_scale([columns])
-        targets = Targets((columns - mean) / scale, len(mean))
-        self.model_, held_out = SeriesModel.fit(series, targets, fitting)
-        self.trust_, self.mean_ = _weigh(held_out, targets.values) * targets.values.std(0) * scale, mean
-        self.target_shape_ = values.shape[1:]
+            self._fit_signal(series, _read_signals(y, series), fitting)
+        else:
+            self._fit_values(series, check_array(y, dtype=np.float64, ensure_2d=False, input_name="y"), fitting)
         return self
+
+    def _fit_signal(self, series: list[Array], signals: list[Array], fitting: Fitting) -> None:
+        self.target_shape_ = signals[0].shape[1:]
+        self.network_ = fit_signal(series, [_as_columns(each) for each in signals], fitting)
+
+    def _fit_values(self, series: list[Array], values: Array, fitting: Fitting) -> None:
+        _check_count(values, series)
+        mean, scale = mean_and_scale([_as_columns(values)])
+        standard = (_as_columns(values) - mean) / scale
+        model, held_out = SeriesModel.fit(series, Targets(standard, len(mean)), fitting)
+        self.trust_ = weigh_for_values(held_out, standard) * standard.std(0) * scale  # a constant output needs none
+        self.target_shape_, self.mean_, self.model_ = values.shape[1:], mean, model
 
     def predict(self, X: Any) -> Any:
         """Values shaped like the targets in training. A signal comes as a list for a list, else as an array."""
-        check_is_fitted(self, "target_shape_")
+        check_is_fitted(self)
         if hasattr(self, "model_"):
             scores = self.model_.scores(self._read_series(X, self.model_.channels))
             return ((self.trust_[:, None] * scores).sum(0) + self.mean_).reshape(-1, *self.target_shape_)
@@ -83,32 +75,26 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
         predicted = self.predict(X)
         if hasattr(self, "model_"):
             return float(r2_score(y, predicted, sample_weight=sample_weight))
-        actual, guessed = _join(_read_signals(y, predicted)), _join(predicted)
-        weights = np.repeat(np.ones(len(y)) if sample_weight is None else sample_weight, list(map(len, predicted)))
-        columns = zip(actual.T, guessed.T, ~np.isnan(actual.T), strict=True)
-        return float(np.mean([r2_score(a[known], g[known], sample_weight=weights[known]) for a, g, known in columns]))
+        return _signal_r2(_read_signals(y, predicted), predicted, sample_weight)
 
     def stream(self) -> Stream:
         """For a signal model: an object whose `step` takes one raw sample, (channels,), and gives the outputs."""
-        check_is_fitted(self, "target_shape_")
+        check_is_fitted(self)
         if hasattr(self, "model_"):
             raise ValueError("expected a model of a signal, but this one was fitted with a target for each sequence")
-        return self.network_.stream()
+        return SignalStream(self.network_)
 
     def describe(self) -> str:
         """What is predicted, and by what."""
+        check_is_fitted(self)
         if hasattr(self, "model_"):
             return f"{len(self.mean_)} value(s) for each series\n{self.model_.describe()}"
         return f"an output signal for an input signal\n{self.network_!r}"
 
     def _fitted_tree(self) -> Tree:
         if hasattr(self, "model_"):
-            return {
-                "shape": self.target_shape_,
-                "model": self.model_.to_tree(),
-                "trust": self.trust_,
-                "mean": self.mean_,
-            }
+            model = self.model_.to_tree()
+            return {"shape": self.target_shape_, "model": model, "trust": self.trust_, "mean": self.mean_}
         return {"shape": self.target_shape_, "network": self.network_.to_tree()}
 
     def _restore(self, tree: Tree) -> None:
@@ -152,13 +138,15 @@ def _read_signals(y: Any, series: Any) -> list[Array]:
     return signals
 
 
-def _join(signals: Any) -> Array:
-    return np.concatenate([each.reshape(len(each), -1) for each in signals])
+def _signal_r2(actual: list[Array], predicted: Any, sample_weight: Any) -> float:
+    weights = np.repeat(np.ones(len(actual)) if sample_weight is None else sample_weight, list(map(len, actual)))
+    truths, guesses = (_as_columns(np.concatenate(signals)).T for signals in (actual, predicted))
+    scores = []
+    for truth, guess in zip(truths, guesses, strict=True):
+        known = ~np.isnan(truth)
+        scores.append(r2_score(truth[known], guess[known], sample_weight=weights[known]))
+    return float(np.mean(scores))
 
 
-def _weigh(held_out: Array, values: Array) -> Array:
-    """For each output, the weights of the opinions that best explain its held-out values."""
-    judged = ~np.isnan(held_out).any((0, 2))
-    prior = 0.1 * np.eye(len(held_out))  # a slight pull toward equal weights steadies them when examples are few
-    problems = zip(held_out[:, judged].T, values[judged].T, strict=True)
-    return np.transpose([nnls(np.vstack([scores, prior]), np.append(y, prior.mean(0)))[0] for scores, y in problems])
+def _as_columns(values: Array) -> Array:
+    return values.reshape(len(values), -1)

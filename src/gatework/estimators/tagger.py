@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.base import Estimator
-from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, list_labels
-from gatework.estimators.lessons import BATCH_SIZE, Lessons, make_trainer, round_width, teach, work_per_step
+from gatework.estimators.fitting import Fitting
+from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, listing
+from gatework.estimators.lessons import BATCH_SIZE, Lessons, make_trainer, teach
+from gatework.estimators.sizing import round_width, work_per_step
 from gatework.estimators.text.spelling import Forgetting, Vocabulary, word_features
-from gatework.language.initializers import normal
-from gatework.layers import Bidirectional, Dense, Dropout, Embedding
+from gatework.layers import Bidirectional, Dense, Dropout
 from gatework.losses import CROSS_ENTROPY
 from gatework.network import Network, Sequential
 from gatework.network.data import Array
@@ -36,35 +37,19 @@ class SequenceTagger(Estimator):
         fitting = self._begin_fit()
         sentences, tags = _read_examples(X, y)
         features = [word_features(sentence) for sentence in sentences if sentence]
-        self.classes_, numbers = np.unique(tags, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError(f"expected two or more different tags, got only {list_labels(self.classes_)}")
-        self.vocabulary_ = Vocabulary.fit(features)
-        ids = [self.vocabulary_.encode(each) for each in features]
-        targets = np.split(numbers, np.cumsum([len(each) for each in ids])[:-1])
-
-        width = round_width(8 * len(tags) ** 0.27, 32, 192)
-        embedding = Embedding(width, len(self.vocabulary_.fields), init={"E.x": normal(0.05)})
-        layers = [
-            embedding,
-            Dropout(DROPOUT),
-            Bidirectional(fitting.cell(width)),
-            Dropout(DROPOUT),
-            Dense(len(self.classes_)),
-        ]
-        self.network_: Network = Sequential(self.vocabulary_.size, layers, fitting.seed())
-        epochs = np.clip(WORK / (len(tags) * work_per_step(self.network_)), 3, EPOCHS)
-        updates = max(MIN_UPDATES, int(epochs * len(ids) / BATCH_SIZE))
-        altered = Forgetting(ids, fitting.rng)
-        lessons = Lessons(np.arange(len(ids)), lambda r: (altered(r), [targets[i] for i in r]), updates, fitting.rng)
-        teach(
-            make_trainer(self.network_, CROSS_ENTROPY, fitting, lr=8e-3, weight_decay=0.1), fitting, lessons, epochs=1
-        )
+        classes, numbers = np.unique(tags, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"expected two or more different tags, got only {listing(classes.tolist())}")
+        vocabulary = Vocabulary.fit(features)
+        ids = [vocabulary.encode(each) for each in features]
+        net = _network(vocabulary, len(tags), len(classes), fitting)
+        _train(net, ids, numbers, fitting)
+        self.classes_, self.vocabulary_, self.network_ = classes, vocabulary, net
         return self
 
     def predict(self, X: Iterable[Iterable[str]]) -> list[list[Any]]:
         """A list of tags for each list of tokens."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self)
         ids = [self.vocabulary_.encode(word_features(sentence)) for sentence in _read_sentences(X)]
         return [self.classes_[logits.argmax(1)].tolist() for logits in self.network_(ids)]
 
@@ -76,7 +61,8 @@ class SequenceTagger(Estimator):
 
     def describe(self) -> str:
         """The tags, and the network that gives them."""
-        return f"{len(self.classes_)} tags: {list_labels(self.classes_)}\n{self.network_!r}"
+        check_is_fitted(self)
+        return f"{len(self.classes_)} tags: {listing(self.classes_.tolist())}\n{self.network_!r}"
 
     def _fitted_tree(self) -> Tree:
         classes = labels_to_tree(self.classes_)
@@ -85,6 +71,22 @@ class SequenceTagger(Estimator):
     def _restore(self, tree: Tree) -> None:
         self.classes_, self.vocabulary_ = labels_from_tree(tree["classes"]), Vocabulary(tree["vocabulary"])
         self.network_ = Network.from_tree(tree["network"])
+
+
+def _network(vocabulary: Vocabulary, tokens: int, classes: int, fitting: Fitting) -> Network:
+    width = round_width(8 * tokens**0.27, 32, 192)
+    layers = [vocabulary.embedding(width), Dropout(DROPOUT), Bidirectional(fitting.cell(width)), Dropout(DROPOUT)]
+    return Sequential(vocabulary.size, [*layers, Dense(classes)], fitting.seed())
+
+
+def _train(net: Network, ids: list[Array], tags: Array, fitting: Fitting) -> None:
+    """`tags` holds the class numbers of all the sentences, one after another."""
+    targets = np.split(tags, np.cumsum([len(each) for each in ids])[:-1])
+    epochs = np.clip(WORK / (len(tags) * work_per_step(net)), 3, EPOCHS)
+    updates = max(MIN_UPDATES, int(epochs * len(ids) / BATCH_SIZE))
+    altered = Forgetting(ids, fitting.rng)
+    lessons = Lessons(np.arange(len(ids)), lambda r: (altered(r), [targets[i] for i in r]), updates, fitting.rng)
+    teach(make_trainer(net, CROSS_ENTROPY, fitting, lr=8e-3, weight_decay=0.1), fitting, lessons, epochs=1)
 
 
 def _read_lists(lists: Iterable[Iterable[Any]], of: str) -> list[list[Any]]:

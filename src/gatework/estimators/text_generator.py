@@ -5,12 +5,13 @@ from dataclasses import asdict
 from itertools import islice
 from math import ceil, inf
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gatework.estimators.base import Estimator, Fitting, generator_from
+from gatework.estimators.base import Estimator
+from gatework.estimators.fitting import Fitting, generator_from
 from gatework.estimators.lessons import make_trainer, teach
 from gatework.estimators.text.plan import DEFAULT_CELL, DEFAULT_WORK, WIDEST, WINDOW, Architecture, Regimen
 from gatework.estimators.text.sampling import Sampler
@@ -95,7 +96,7 @@ class TextGenerator(Estimator):
         that many, and `top_p` among the likeliest that together have that probability. `seed` is `random_state`
         unless it is given.
         """
-        check_is_fitted(self, "network_")
+        check_is_fitted(self)
         sampler, rng = Sampler(temperature, top_k, top_p), generator_from(self.random_state if seed is None else seed)
         return self._continue(_encode(_check_text(prompt or "\n"), self.alphabet_), sampler, rng)
 
@@ -110,7 +111,7 @@ class TextGenerator(Estimator):
 
     def evaluate(self, text: Text) -> float:
         """The cross-entropy of a text, in nats per character. Those outside the alphabet all count as one."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self)
         ids = _encode(_check_text(text), self.alphabet_)
         x, y = [], []
         for start in range(0, len(ids), STRETCH):
@@ -126,6 +127,7 @@ class TextGenerator(Estimator):
 
     def describe(self) -> str:
         """The alphabet's size and the network."""
+        check_is_fitted(self)
         return f"{len(self.alphabet_):,} distinct characters\n{self.network_!r}"
 
     def _fitted_tree(self) -> Tree:
@@ -143,14 +145,15 @@ def _work(fitting: Fitting) -> float:
     return DEFAULT_WORK if fitting.budget == inf else fitting.work()
 
 
-def _check_text(text: object) -> str:
+def _check_text(text: Any) -> str:
     """A text. A list of strings, which scikit-learn's splitters can divide, is one text with a line for each."""
-    if isinstance(text, list | tuple | np.ndarray) and all(isinstance(line, str) for line in text):
+    is_list = isinstance(text, list | tuple) or getattr(text, "ndim", None) == 1
+    if is_list and all(isinstance(line, str) for line in text):
         text = "\n".join(text)
-    if not isinstance(text, str) or not text:
-        raise ValueError(
-            f"expected a string of one or more characters, got {'none' if text == '' else type(text).__name__}"
-        )
+    if not isinstance(text, str):
+        raise ValueError(f"expected a string or a list of strings, got {type(text).__name__}")
+    if not text:
+        raise ValueError("expected a string of one or more characters, got none")
     return text
 
 

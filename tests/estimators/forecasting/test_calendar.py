@@ -34,7 +34,7 @@ def assert_continues(times, horizon=12, missing=()):
     """The calendar of all but the last times, with some left out, must give the last times."""
     kept = np.delete(np.arange(len(times) - horizon), list(missing))
     inferred = infer_calendar(times[kept])
-    calendar = Calendar.from_json(json.loads(json.dumps(inferred.to_json())))
+    calendar = Calendar.from_tree(json.loads(json.dumps(inferred.to_tree())))
     assert calendar == inferred
     future, steps = calendar.future(times[kept[-1:]], horizon)
     assert list(map(str, future)) == list(map(str, times[-horizon:]))

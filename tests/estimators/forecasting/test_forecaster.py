@@ -152,6 +152,11 @@ def test_new_history_is_continued_with_no_refit(sales, fitted):
     assert_same(fitted.predict(), before)
 
 
+def test_a_column_of_new_history_may_be_named_zero(fitted):
+    history = pd.DataFrame({0: np.arange(1961, 2021), "sales": LINE})
+    assert fitted.predict(history, time=0).time.iloc[0] == 2021
+
+
 def test_a_model_of_logarithms_takes_history_that_is_negative():
     forecaster = make(1).fit(1.1**LINE)
     assert forecaster.model_.adjustment.log
@@ -213,6 +218,7 @@ def test_copies_give_the_same_forecast(rng, tmp_path):
 
 def test_a_spent_budget_still_gives_the_blend(sales):
     forecaster = gw.Forecaster(6, max_seconds=1e-9).fit(sales)
+    assert not forecaster.model_.networks  # one that is untrained would water down the others
     assert forecaster.model_.trust == 0 and forecaster.predict().forecast.between(150, 180).all()
 
 

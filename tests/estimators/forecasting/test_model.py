@@ -10,7 +10,7 @@ import gatework as gw
 from gatework.estimators.forecasting.blend import blended, each_rule
 from gatework.estimators.forecasting.intervals import band_offsets
 from gatework.estimators.forecasting.seasons import filled, find_seasons
-from gatework.estimators.forecasting.windows import Origins, Shape
+from gatework.estimators.forecasting.windows import Origins, WindowShape
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -99,7 +99,7 @@ def test_the_blend_is_the_weighted_mean_of_the_rules(rng, length):
 def test_windows_end_at_their_origin_and_stay_in_their_series(rng):
     panel = [1000.0 * i + np.arange(length) for i, length in enumerate([1, 150, 5, 40])]
     panel[1][70] = np.nan
-    shape = Shape.choose(3, (), 150)
+    shape = WindowShape.choose(3, (), 150)
     origins, _ = Origins.sample(panel, shape, 1000, rng)
     futures = origins.futures(panel, 3)
     assert not ((origins.owner == 1) & (origins.age == 71)).any()

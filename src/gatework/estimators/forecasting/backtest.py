@@ -1,16 +1,18 @@
 """Scoring forecasts of the past beside seasonal naive, which repeats the last season."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from gatework.estimators.forecasting.intervals import BANDS
-from gatework.estimators.forecasting.model import Model
+from gatework.estimators.forecasting.model import ForecastModel
 from gatework.estimators.forecasting.panel import Panel
 from gatework.estimators.forecasting.seasons import filled
 from gatework.estimators.forecasting.series import Series, Values
+
+Refit = Callable[[Sequence[Series]], ForecastModel]
 
 FEWEST_STEPS = 2  # to fit on
 
@@ -19,9 +21,7 @@ class TooShortError(ValueError):
     """The history leaves nothing to fit on, or nothing to score."""
 
 
-def held_out_forecasts(
-    panel: Panel, horizon: int, windows: int, season: int | None, fit: Callable[[Sequence[Series]], Model]
-) -> pd.DataFrame:
+def held_out_forecasts(panel: Panel, horizon: int, windows: int, season: int | None, fit: Refit) -> pd.DataFrame:
     """Refit before each of the last windows, and give a row for each value in them that could be forecast.
 
     Every series is cut at the same time, so that none can show another its future.
@@ -30,11 +30,10 @@ def held_out_forecasts(
     end = max(s.end for s in series)
     if (steps := end - min(s.start for s in series)) < windows * horizon + FEWEST_STEPS:
         raise TooShortError(f"expected history before {windows} windows of {horizon} steps, got {steps} steps in all")
-    tables = [
-        table.assign(window=window)
-        for window, origin in enumerate(range(end - windows * horizon, end, horizon), 1)
-        for table in _forecast_window(series, origin, horizon, season, fit)
-    ]
+    tables = []
+    for window, origin in enumerate(range(end - windows * horizon, end, horizon), 1):
+        if (table := _forecast_window(series, origin, horizon, season, fit)) is not None:
+            tables.append(table.assign(window=window))
     if not tables:
         raise TooShortError("expected a series with values both before and within a held-out window, got none")
     rows = pd.concat(tables, ignore_index=True)
@@ -63,15 +62,15 @@ def _aligned(panel: Panel) -> list[Series]:
 
 
 def _forecast_window(
-    series: list[Series], origin: int, horizon: int, season: int | None, fit: Callable[[Sequence[Series]], Model]
-) -> Iterator[pd.DataFrame]:
+    series: list[Series], origin: int, horizon: int, season: int | None, fit: Refit
+) -> pd.DataFrame | None:
     """The rows of one window, if it has any."""
     pasts = {i: past for i, s in enumerate(series) if (past := s.between(s.start, origin))}
     # A series with a gap just before the origin is forecast from its last value, as it would have been then.
     actual = {i: series[i].values[len(past.values) :][:horizon] for i, past in pasts.items()}
     scored = [i for i in pasts if not np.isnan(actual[i]).all()]
     if not scored:
-        return
+        return None
     model = fit(list(pasts.values()))
     histories = [filled(pasts[i].values, model.shape.seasons) for i in scored]
     season = season or min(model.shape.seasons or [1], key=lambda m: _naive_error(histories, m, horizon))
@@ -86,7 +85,7 @@ def _forecast_window(
         "scale": np.repeat([_mean_change(x, season) or np.nan for x in histories], horizon),
     }
     table = pd.DataFrame({name: np.ravel(values) for name, values in columns.items()})
-    yield table.assign(season=season).dropna(subset="actual")
+    return table.assign(season=season).dropna(subset="actual")
 
 
 def _mean_change(x: Values, lag: int) -> float:

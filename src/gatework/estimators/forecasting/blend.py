@@ -1,13 +1,17 @@
 """A weighted mean of the rules: the forecast that the networks then correct."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gatework.backends.layout import Floats
 from gatework.estimators.forecasting.rules import families
 from gatework.estimators.forecasting.series import Values
 from gatework.estimators.forecasting.times import Ints
+
+Loss = Literal["mae", "mse"]
 
 SHARED_VOTES = 4
 MOST_GREEDY_VOTES = 20
@@ -30,15 +34,15 @@ def blended(x: Values, horizon: int, seasons: Sequence[int], weights: Values) ->
     return last + total
 
 
-def choose_weights(errors: NDArray[np.float32], power: int, evidence: float) -> Values:
+def choose_weights(errors: Floats, loss: Loss, evidence: float) -> Values:
     """Weigh the rules by their errors (rule, case), the more boldly the more `evidence` there is.
 
     The rules that are too close to the best to tell apart share some votes. Each further vote goes to the rule
     that helps the mean most (Caruana et al. 2004).
     """
 
-    def losses(total: NDArray[np.float32] | float) -> Values:
-        return np.array([loss(total + row, power) for row in errors])
+    def losses(total: Floats | float) -> Values:
+        return np.array([mean_loss(total + row, loss) for row in errors])
 
     alone = losses(0)
     tied = alone <= alone.min() * (1 + evidence**-0.5)
@@ -48,6 +52,6 @@ def choose_weights(errors: NDArray[np.float32], power: int, evidence: float) -> 
     return np.asarray(votes / votes.sum())
 
 
-def loss(errors: NDArray[np.floating], power: int) -> float:
-    """The mean absolute error if `power` is 1, and the mean squared error if it is 2."""
-    return float((abs(errors) if power == 1 else errors**2).sum()) / max(1, errors.size)
+def mean_loss(errors: NDArray[np.floating], loss: Loss) -> float:
+    """The mean absolute or squared error; zero if there are none."""
+    return float((abs(errors) if loss == "mae" else errors**2).sum()) / max(1, errors.size)

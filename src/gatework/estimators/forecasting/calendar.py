@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gatework.estimators.forecasting.holidays import holiday_dates
 from gatework.estimators.forecasting.times import Ints, as_times, distinct_times, neighbours, show
+from gatework.storage import Tree
 
 DAY = 86_400_000_000  # in microseconds, the unit of every time here
 EVERY_DAY = "1111111"
@@ -99,9 +100,13 @@ class Calendar:
         lengths = [length for length in whole if length % 1 == 0] + [year]
         return tuple(round(length) for length in lengths if length >= 2)
 
+    def counts(self, times: pd.Index) -> bool:
+        """Whether times are of this calendar's kind: numbers, or dates."""
+        return isinstance(times, pd.DatetimeIndex) != (self.unit == "number")
+
     def ticks(self, times: pd.Index) -> NDArray[Any]:
         """Count times in this calendar's unit."""
-        if isinstance(times, pd.DatetimeIndex) == (self.unit == "number"):
+        if not self.counts(times):
             expected = "numbers" if self.unit == "number" else "dates"
             raise ValueError(f"expected {expected} as times, like those fitted, got {show(times[0])}")
         if self.unit == "number":
@@ -120,14 +125,14 @@ class Calendar:
             return np.asarray(outer)
         return np.asarray(outer * len(self.slots) + np.searchsorted(self.slots, inner))
 
-    def to_json(self) -> dict[str, Any]:
-        """Return the calendar as plain JSON values."""
-        return {name: list(v) if isinstance(v, tuple) else v for name, v in asdict(self).items()}
+    def to_tree(self) -> Tree:
+        """The calendar as JSON data."""
+        return asdict(self)
 
     @classmethod
-    def from_json(cls, values: dict[str, Any]) -> Self:
-        """Rebuild a calendar from `to_json`."""
-        fields: dict[str, Any] = {name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}
+    def from_tree(cls, tree: Tree) -> Self:
+        """The reverse of `to_tree`."""
+        fields: Tree = {name: tuple(v) if isinstance(v, list) else v for name, v in tree.items()}
         return cls(**fields)
 
     def _times(self, ticks: NDArray[Any], like: pd.Index) -> pd.Index:

@@ -1,4 +1,4 @@
-"""Data in any form that users pass, as one table whose columns have roles."""
+"""The roles of a table's columns, and their contents as numbers."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gatework.estimators.forecasting.series import Values
+from gatework.estimators.labels import listing
 
 MOST_LEVELS = 200  # of a covariate that is text
 
@@ -32,7 +33,7 @@ class Columns:
         frame = nw.from_native(data, pass_through=True)
         if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
             if self.known:
-                raise ValueError(f"expected a table with the columns {_listing(self.known)}, got {type(data).__name__}")
+                raise ValueError(f"expected a table with the columns {listing(self.known)}, got {type(data).__name__}")
             return type(self)()
         names = {*frame.collect_schema(), *(data.index.names if isinstance(data, pd.DataFrame) else ())}
         time = self.time if self.time in names else None
@@ -55,7 +56,7 @@ class Columns:
         others = [name for name in free.index if name != time and name not in numeric]
         if not target or (others and time is None and not self.target):
             remedy = "name the columns with target=, time= and series="
-            raise ValueError(f"expected columns of numbers to forecast, got {_listing(others)}: {remedy}")
+            raise ValueError(f"expected columns of numbers to forecast, got {listing(others)}: {remedy}")
         levels = self.levels or [_levels(table[name]) for name in self.known]
         return replace(self, time=time, target=target, levels=levels)
 
@@ -69,49 +70,23 @@ class Columns:
             text = _text(table[name])
             codes = pd.Index(levels).get_indexer(text)
             if (codes < 0).any():
-                raise ValueError(f"expected one of {_listing(levels)} in {name!r}, got {text[codes < 0].iloc[0]!r}")
+                raise ValueError(f"expected one of {listing(levels)} in {name!r}, got {text[codes < 0].iloc[0]!r}")
             parts.append(np.eye(len(levels))[codes, 1:])
         return np.hstack(parts)
 
 
-def as_table(data: Any, roles: Columns) -> tuple[pd.DataFrame, Columns]:
-    """A pandas table with all its information in columns, and the roles with any that the data's form implies."""
-    if isinstance(data, list | tuple) and len(data) and np.ndim(data[0]):
-        arrays = [_array(each, 1, "each series in a list") for each in data]
-        if not all(map(len, arrays)):
-            raise ValueError("expected values in each series of the list, got an empty one")
-        ids = np.repeat(np.arange(len(arrays)), [len(each) for each in arrays])
-        return pd.DataFrame({"series": ids, "value": np.concatenate(arrays)}), replace(roles, series="series")
-    table = _as_pandas(data)
-    if table.empty:
-        raise ValueError(f"expected some values to forecast, got data of shape {table.shape}")
-    if table.columns.nlevels > 1 or table.columns.has_duplicates:
-        raise ValueError(f"expected each column to have one name of its own, got {_listing(list(table.columns))}")
-    index = table.index
-    if index.nlevels > 1:
-        return table.reset_index([name for name in index.names if name is not None and name not in table]), roles
-    name = "index" if index.name is None else index.name
-    if name in table:
-        return table, roles
-    if name not in (roles.time, roles.series):
-        if roles.time is not None or not _is_time_index(table, roles):
-            return table, roles
-        roles = replace(roles, time=name)
-    return pd.concat([index.to_frame(False, name), table.reset_index(drop=True)], axis=1), roles
-
-
 def find_time(table: pd.DataFrame, names: list[Any]) -> Any:
     """The name of the one column of dates among some, or None."""
-    dates = [name for name in names if _holds_dates(table[name])]
+    dates = [name for name in names if holds_dates(table[name])]
     if len(dates) > 1:
-        raise ValueError(f"cannot tell which of {_listing(dates)} is the time; name it with time=")
+        raise ValueError(f"cannot tell which of {listing(dates)} is the time; name it with time=")
     return next(iter(dates), None)
 
 
 def require_columns(table: pd.DataFrame, names: list[Any], role: str) -> None:
     """Refuse names that the table lacks."""
     if absent := [name for name in names if name not in table]:
-        raise ValueError(f"expected the {role} column {absent[0]!r}, got the columns {_listing(list(table.columns))}")
+        raise ValueError(f"expected the {role} column {absent[0]!r}, got the columns {listing(list(table.columns))}")
 
 
 def numbers(table: pd.DataFrame, names: list[Any]) -> Values:
@@ -129,47 +104,8 @@ def numbers(table: pd.DataFrame, names: list[Any]) -> Values:
     return values
 
 
-def _as_pandas(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame | pd.Series):
-        return pd.DataFrame(data)
-    frame = nw.from_native(data, pass_through=True, allow_series=True)
-    if isinstance(frame, nw.Series):
-        frame = frame.to_frame()
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect()
-    if not isinstance(frame, nw.DataFrame):
-        return pd.DataFrame(_array(data, 2, "a table, a Series or an array"))
-    table = pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})  # to_pandas would need PyArrow
-    for name, dtype in frame.schema.items():
-        if zone := getattr(dtype, "time_zone", None):
-            table[name] = pd.to_datetime(table[name], utc=True).dt.tz_convert(zone)
-    return table
-
-
-def _array(data: Any, most_axes: int, what: str) -> Values:
-    try:
-        array: Values = np.ma.asarray(data, float).filled(np.nan)
-    except (TypeError, ValueError):
-        raise ValueError(f"expected {what} of numbers, got {type(data).__name__}") from None
-    array = array[:, 0] if array.shape[1:] == (1,) else array
-    if not 1 <= array.ndim <= most_axes:
-        shapes = " or ".join(["(time,)", "(time, series)"][:most_axes])
-        raise ValueError(f"expected {what} of shape {shapes}, got {array.shape}")
-    return array
-
-
-def _is_time_index(table: pd.DataFrame, roles: Columns) -> bool:
-    """Numbers in an index are times only if they are named or evenly spaced, not if filtering left them behind."""
-    index = table.index
-    if index.dtype.kind not in "iuf":
-        return _holds_dates(index) or (table.shape[1] == 1 and table.dtypes.iloc[0].kind in "iuf")
-    if roles.series is not None or find_time(table, list(table.columns)) is not None:
-        return False
-    steps = np.unique(np.diff(index))
-    return index.name is not None or (len(steps) == 1 and steps[0] > 0 and (index[0], steps[0]) != (0, 1))
-
-
-def _holds_dates(column: pd.Series | pd.Index) -> bool:
+def holds_dates(column: pd.Series | pd.Index) -> bool:
+    """Whether a column has datetimes or Periods, or begins with text that looks like dates."""
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
         return column.dtype.kind in "MO"
     return bool(pd.Index(column.array[:20]).astype(str).str.match(r"\d{4}-\d\d$|\d+[-/.]\d\d?[-/.]\d\d").all())
@@ -191,7 +127,3 @@ def _text(column: pd.Series) -> pd.Series:
 
 def _listed(names: Any) -> list[Any]:
     return [] if names is None else list(names) if pd.api.types.is_list_like(names) else [names]
-
-
-def _listing(names: list[Any]) -> str:
-    return ", ".join(map(repr, names[:10])) + ", ..." * (len(names) > 10) or "none"

@@ -3,32 +3,30 @@
 from math import ceil
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gatework.estimators.base import Fitting
-from gatework.estimators.forecasting.blend import loss
+from gatework.backends.layout import Floats
+from gatework.estimators.fitting import Fitting
+from gatework.estimators.forecasting.blend import Loss, mean_loss
 from gatework.estimators.forecasting.series import Values
-from gatework.estimators.forecasting.windows import Shape
-from gatework.estimators.lessons import work_per_step
+from gatework.estimators.forecasting.windows import WindowShape
+from gatework.estimators.sizing import work_per_step
 from gatework.layers import Dense, Dropout, Last
 from gatework.network import Network, Sequential
 from gatework.training.optimizers import AdamW
 from gatework.training.progress import progress_bar
 from gatework.training.trainer import Trainer
 
-Frames = NDArray[np.float32]
-
 FOLDS = 3
 MOST_UPDATES = 3000  # for each network
 MOST_WORK = 2.5e12  # operations, for each network
 
 
-def frames_shape(shape: Shape) -> tuple[int, int]:
+def frames_shape(shape: WindowShape) -> tuple[int, int]:
     """The steps and the features that the network reads."""
     return shape.frames, 2 * shape.frame + 1
 
 
-def as_frames(x: Values, base: Values, scale: Values, shape: Shape) -> Frames:
+def as_frames(x: Values, base: Values, scale: Values, shape: WindowShape) -> Floats:
     """Windows as the network reads them, free of their level and units.
 
     A frame holds its distance from the next cycle of the forecast `base`, its standardised values, and the share
@@ -46,12 +44,12 @@ def as_frames(x: Values, base: Values, scale: Values, shape: Shape) -> Frames:
     return np.concatenate([*parts.reshape(2, len(x), -1, shape.frame), np.tile(absent, (len(x), 1, 1))], axis=2)
 
 
-def _divided(x: Values, unit: Values) -> Frames:
+def _divided(x: Values, unit: Values) -> Floats:
     return (x / np.where(unit > 0, unit, np.inf)).astype(np.float32)
 
 
 def cross_fit(
-    x: Frames, residuals: Values, progress: Values, places: int, power: int, fitting: Fitting
+    x: Floats, residuals: Values, progress: Values, places: int, loss: Loss, fitting: Fitting
 ) -> tuple[list[Network], Values]:
     """Train networks that each miss a third of every series, and predict each residual with the one that missed it.
 
@@ -63,15 +61,17 @@ def cross_fit(
     networks: list[Network] = []
     with progress_bar(fitting.progress) as report:
         for k in range(FOLDS):
+            if fitting.out_of_time:
+                break
             net = Sequential(x.shape[2], [fitting.cell(size), Last(), Dropout(0.1), head], fitting.seed())
             networks.append(net)
             y = np.where(fold == k, np.nan, residuals).astype(np.float32)
             rows = np.flatnonzero(~np.isnan(y).all(1))
-            if not len(rows) or fitting.out_of_time:
+            if not len(rows):
                 continue
             updates = min(max(60, 4 * places**0.5), MOST_UPDATES, MOST_WORK / (size * x.shape[1] * work_per_step(net)))
             epochs = max(1, round(updates / ceil(len(rows) / size)))
-            Trainer(net, ("mae", "mse")[power - 1], AdamW(5e-3, weight_decay=0.05), fitting.seed()).fit(
+            Trainer(net, loss, AdamW(5e-3, weight_decay=0.05), fitting.seed()).fit(
                 x[rows],
                 y[rows],
                 epochs,
@@ -86,9 +86,9 @@ def cross_fit(
     return networks, held_out
 
 
-def earned_trust(residuals: Values, predicted: Values, power: int, evidence: float) -> float:
+def earned_trust(residuals: Values, predicted: Values, loss: Loss, evidence: float) -> float:
     """The share of the networks' correction to apply: what did best on held-out values, less if those are few."""
     seen = ~np.isnan(residuals)
     residuals, predicted = residuals[seen], predicted[seen]
-    best = min(np.linspace(0, 1, 11), key=lambda share: loss(residuals - share * predicted, power))
+    best = min(np.linspace(0, 1, 11), key=lambda share: mean_loss(residuals - share * predicted, loss))
     return float(best * evidence / (evidence + 10))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.base import Estimator
 from gatework.estimators.forecasting.backtest import held_out_forecasts, summarise
-from gatework.estimators.forecasting.calendar import Calendar
-from gatework.estimators.forecasting.columns import Columns, as_table
-from gatework.estimators.forecasting.model import Model
+from gatework.estimators.forecasting.columns import Columns
+from gatework.estimators.forecasting.model import ForecastModel
 from gatework.estimators.forecasting.panel import Panel
 from gatework.estimators.forecasting.series import Series
+from gatework.estimators.forecasting.tables import as_table
 from gatework.estimators.forecasting.times import distinct_times
+from gatework.estimators.labels import listing
 from gatework.language.cell import Cell
 from gatework.language.model import check_size
 from gatework.storage import Tree
@@ -55,9 +55,10 @@ class Forecaster(Estimator):
         series: the column that tells the rows of several series apart.
         known: the column or columns whose values are known in advance, such as prices and promotions.
         """
+        fitting, horizon = self._begin_fit(), self._checked_horizon()
         panel = _read(data, Columns.named(time, target, series, known))
-        self.model_ = self._fit_model(panel.calendar, panel.series)
-        self.history_, self.horizon_ = panel.tails(self.model_.shape.window), int(self.horizon)
+        model = ForecastModel.fit(panel.series, horizon, panel.calendar, fitting)
+        self.history_, self.horizon_, self.model_ = panel.tails(model.shape.window), horizon, model
         return self
 
     def predict(self, history: Any = None, future: Any = None, *, time: Any = None, series: Any = None) -> pd.DataFrame:
@@ -89,33 +90,34 @@ class Forecaster(Estimator):
         roles = Columns.named(**columns)
         panel = _read(data, roles if columns or not hasattr(self, "history_") else self.history_.columns.kept_for(data))
         windows, season = check_size("windows", windows), None if season is None else check_size("season", season)
-        fit = partial(self._fit_model, panel.calendar)
-        rows = held_out_forecasts(panel, self._checked_horizon(), windows, season, fit)
+        horizon = self._checked_horizon()
+
+        def refit(pasts: Sequence[Series]) -> ForecastModel:
+            return ForecastModel.fit(pasts, horizon, panel.calendar, self._begin_fit())
+
+        rows = held_out_forecasts(panel, horizon, windows, season, refit)
         return rows if detail else summarise(rows)
 
     def describe(self) -> str:
         """What was fitted, and what the model consists of."""
         check_is_fitted(self)
         model, columns = self.model_, self.history_.columns
+        logs = ", on logarithms" if model.adjustment.log else ""
         lines = [
             f"Forecaster: {self.horizon_} steps ahead from the last {model.shape.window}, "
             f"for {len(self.history_.series):,} series",
             f"seasons: {', '.join(map(str, model.shape.seasons)) or 'none'}",
-            f"blend: {np.count_nonzero(model.weights)} of {len(model.weights)} rules"
-            + ", on logarithms" * model.adjustment.log,
+            f"blend: {np.count_nonzero(model.weights)} of {len(model.weights)} rules{logs}",
         ]
         if columns.known:
             use = "used" if model.adjustment.slopes_fitted else "no effect found"
-            lines.append(f"known in advance: {', '.join(map(repr, columns.known))} ({use})")
+            lines.append(f"known in advance: {listing(columns.known)} ({use})")
         if model.trust:
             lines += [f"correction: {model.trust:.0%} of the mean of {len(model.networks)} networks like this"]
             lines += [repr(model.networks[0])]
         else:
             lines += ["correction: none, since no network improved on the blend"]
         return "\n".join(lines)
-
-    def _fit_model(self, calendar: Calendar, series: Sequence[Series]) -> Model:
-        return Model.fit(series, calendar.reach(self._checked_horizon()), calendar.seasons, self._begin_fit())
 
     def _checked_horizon(self) -> int:
         if (horizon := check_size("horizon", self.horizon)) > LONGEST_HORIZON:
@@ -124,12 +126,13 @@ class Forecaster(Estimator):
 
     def _read_history(self, history: Any, time: Any, series: Any) -> Panel:
         roles = self.history_.columns.kept_for(history)
-        table, roles = as_table(history, replace(roles, time=time or roles.time, series=series or roles.series))
+        renamed = {role: name for role, name in (("time", time), ("series", series)) if name is not None}
+        table, roles = as_table(history, replace(roles, **renamed))
         columns, calendar = roles.completed(table), self.history_.calendar
         if columns.time is None:
             return Panel.read(table, columns)
         _, times = distinct_times(table[columns.time])
-        if self.history_.columns.time is None or isinstance(times, pd.DatetimeIndex) == (calendar.unit == "number"):
+        if self.history_.columns.time is None or not calendar.counts(times):
             panel = Panel.read(table, columns)
             return replace(panel, calendar=replace(panel.calendar, holidays=()))  # the model's steps allow for none
         gaps = np.diff(calendar.ticks(times)) / calendar.step
@@ -141,7 +144,7 @@ class Forecaster(Estimator):
         return {"model": self.model_.to_tree(), "history": self.history_.to_tree(), "horizon": self.horizon_}
 
     def _restore(self, tree: Tree) -> None:
-        self.model_, self.history_ = Model.from_tree(tree["model"]), Panel.from_tree(tree["history"])
+        self.model_, self.history_ = ForecastModel.from_tree(tree["model"]), Panel.from_tree(tree["history"])
         self.horizon_ = check_size("the horizon", tree["horizon"])
         if not self.horizon_ <= self.model_.shape.horizon == self.model_.offsets.shape[1]:
             raise ValueError(f"expected intervals for each step of the horizon, got {self.model_.offsets.shape[1]}")

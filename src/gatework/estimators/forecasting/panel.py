@@ -12,6 +12,7 @@ from gatework.estimators.forecasting.frequency import infer_calendar
 from gatework.estimators.forecasting.intervals import BANDS
 from gatework.estimators.forecasting.series import Series, Values, pack, unpack
 from gatework.estimators.forecasting.times import Ints, as_times, show
+from gatework.estimators.labels import listing
 from gatework.storage import Tree
 
 MOST_STEPS_PER_ROW = 20  # once the grid has a million steps
@@ -83,7 +84,7 @@ class Panel:
         for i, s in enumerate(self.series if self.columns.known else ()):
             if (lacking := np.isnan(s.known_ahead(steps[i, -1])[steps[i] - 1]).any(1)).any():
                 raise ValueError(
-                    f"expected {', '.join(map(repr, self.columns.known))} for each of the {horizon} times to forecast, "
+                    f"expected {listing(self.columns.known)} for each of the {horizon} times to forecast, "
                     f"got none for {s.name!r} at {show(times[i * horizon + lacking.argmax()])}; add rows with those "
                     "times and an empty target (or pass future= in Python)"
                 )
@@ -105,12 +106,12 @@ class Panel:
         if isinstance(last, pd.DatetimeIndex):  # in one zone, since mixed offsets do not parse
             last = (last.tz_convert("UTC") if last.tz else last).map(pd.Timestamp.isoformat)
         columns = asdict(self.columns) | {"target": [_plain(name) for name in self.columns.target]}
-        return {"columns": columns, "calendar": self.calendar.to_json(), "last": last.tolist(), **pack(self.series)}
+        return {"columns": columns, "calendar": self.calendar.to_tree(), "last": last.tolist(), **pack(self.series)}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         """The reverse of `to_tree`."""
-        calendar, last = Calendar.from_json(tree["calendar"]), as_times(tree["last"], digits=False)
+        calendar, last = Calendar.from_tree(tree["calendar"]), as_times(tree["last"], digits=False)
         return cls(Columns(**tree["columns"]), calendar, unpack(tree), last)
 
 

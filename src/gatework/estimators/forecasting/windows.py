@@ -19,7 +19,7 @@ CHUNK = 2**19  # values that are worked on at once
 
 
 @dataclass(frozen=True)
-class Shape:
+class WindowShape:
     """The rules read `window` steps. The network reads the last `frames` × `frame` of them, a frame at a time."""
 
     horizon: int
@@ -78,7 +78,9 @@ class Origins:
         return cls(lengths, np.arange(len(panel)), lengths)
 
     @classmethod
-    def sample(cls, panel: Sequence[Values], shape: Shape, most: int, rng: np.random.Generator) -> tuple[Self, int]:
+    def sample(
+        cls, panel: Sequence[Values], shape: WindowShape, most: int, rng: np.random.Generator
+    ) -> tuple[Self, int]:
         """Some of the places with enough history, in random order, and how many such places there are."""
         lengths = np.array([len(x) for x in panel])
         # After a missing value, the bridged gap would give the future away.
@@ -98,7 +100,7 @@ class Origins:
         """The first few."""
         return replace(self, owner=self.owner[:count], age=self.age[:count])
 
-    def pasts(self, panel: Sequence[Values], shape: Shape) -> Iterator[tuple[Ints, Values]]:
+    def pasts(self, panel: Sequence[Values], shape: WindowShape) -> Iterator[tuple[Ints, Values]]:
         """Groups of origins whose windows are of one length: their indices, and the windows."""
         joined, usable = np.concatenate(panel), shape.usable(self.age)
         for length in np.unique(usable):
@@ -112,7 +114,7 @@ class Origins:
         within = np.arange(horizon) < (self.lengths[self.owner] - self.age)[:, None]
         return np.where(within, sliding_window_view(joined, horizon)[self._positions(slice(None))], np.nan)
 
-    def progress(self, shape: Shape) -> Values:
+    def progress(self, shape: WindowShape) -> Values:
         """How far each future value lies through the part of its series that is forecast, from 0 to 1."""
         first = _first_ages(self.lengths, shape)[self.owner, None]
         return np.asarray(
@@ -123,6 +125,6 @@ class Origins:
         return np.asarray((np.cumsum(self.lengths) - self.lengths)[self.owner[rows]] + self.age[rows])
 
 
-def _first_ages(lengths: Ints, shape: Shape) -> Ints:
+def _first_ages(lengths: Ints, shape: WindowShape) -> Ints:
     """Forecasts are tried once two of each season have passed, or half of a short series."""
     return np.clip(lengths // 2, 2, max(2 * max(shape.seasons, default=1), 8))

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from gatework.estimators.series.inputs import interpolated, mean_and_scale, without_padding
+from gatework.estimators.series.gaps import interpolated, mean_and_scale, without_padding
 from gatework.network.data import Array
 
 OUTLIER = 1e4  # standard deviations, beyond which a value is clipped

@@ -8,6 +8,7 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import validate_data
 
 from gatework.estimators.base import Estimator
+from gatework.language.cell import Cell
 from gatework.network.data import Array
 from gatework.storage import Tree
 
@@ -18,7 +19,17 @@ TABLE_ATTRIBUTES = "n_features_in_", "feature_names_in_", "columns_"
 class SeriesEstimator(Estimator):
     """An estimator that reads numeric sequences. NaN marks a missing value."""
 
-    channels_first: bool | None
+    def __init__(
+        self,
+        *,
+        cell: Cell | str | None = None,
+        random_state: Any = None,
+        max_seconds: float | None = None,
+        progress: bool = False,
+        channels_first: bool | None = None,
+    ) -> None:
+        super().__init__(cell=cell, random_state=random_state, max_seconds=max_seconds, progress=progress)
+        self.channels_first = channels_first
 
     def _read_series(self, X: Any, channels: int | None = None) -> list[Array]:
         """Check X. `channels` is None in `fit`, and afterwards what `fit` saw."""
@@ -110,34 +121,3 @@ def _is_nested_table(X: Any) -> bool:
 def _looks_swapped(series: Sequence[Array]) -> bool:
     steps, channels = (set(sizes) for sizes in zip(*(each.shape for each in series), strict=True))
     return len(steps) == 1 and (len(channels) > 1 or max(channels) >= max(16, 4 * max(steps)))
-
-
-def mean_and_scale(series: Sequence[Array]) -> tuple[Array, Array]:
-    """Of each channel's observed values. A channel that never changes gets a scale of one."""
-    joined = np.concatenate(series)
-    observed = ~np.isnan(joined)
-    count = np.maximum(observed.sum(0), 1)
-    mean = joined.sum(0, where=observed) / count
-    scale = np.hypot.reduce(joined - mean, where=observed, initial=0) / np.sqrt(count)  # squares could overflow
-    return mean, np.where(scale > 1e-12 * np.abs(mean), scale, 1)
-
-
-def without_padding(series: Array) -> Array:
-    """A series without the steps at its end that are wholly missing. It keeps at least one."""
-    return series[: 1 + np.flatnonzero(~np.isnan(series).all(1)).max(initial=0)]
-
-
-def interpolated(series: Array) -> Array:
-    """Gaps filled by straight lines, and a channel with no value at all by zeros."""
-    filled, steps = series.copy(), np.arange(len(series))
-    for channel in np.flatnonzero(np.isnan(series).any(0)):
-        seen = ~np.isnan(series[:, channel])
-        filled[:, channel] = np.interp(steps, steps[seen], series[seen, channel]) if seen.any() else 0
-    return filled
-
-
-def held(series: Array, start: Array) -> Array:
-    """Gaps filled by the value before them, or by `start`, so that no step depends on a later one."""
-    rows = np.vstack([start, series])
-    latest = np.maximum.accumulate(np.where(np.isnan(rows), 0, np.arange(len(rows))[:, None]))
-    return np.take_along_axis(rows, latest, 0)[1:]

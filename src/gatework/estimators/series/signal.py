@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from math import ceil, inf
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gatework.cells import GRU
-from gatework.estimators.base import Fitting
-from gatework.estimators.lessons import make_trainer, round_width, teach, work_per_step
-from gatework.estimators.series.inputs import held, mean_and_scale
+from gatework.estimators.fitting import Fitting
+from gatework.estimators.lessons import make_trainer, teach
+from gatework.estimators.series.gaps import held, mean_and_scale
+from gatework.estimators.sizing import round_width, work_per_step
 from gatework.graph import Shape
 from gatework.layers import Dense, Normalize
-from gatework.network import Network, Sequential
-from gatework.network.data import Array
+from gatework.network import Network, Sequential, Stream
+from gatework.network.data import Array, numbers
 
 ROWS = 8  # in a batch
 WINDOW = 256  # steps that the gradient goes back
@@ -22,6 +25,7 @@ WORTHWHILE = 0.95  # a round must cut the validation loss to this share, or no l
 MAX_WORK = 6e12  # operations in one round
 HELD_OUT = 0.15
 FARTHEST_MEAN = 1e6  # in standard deviations from zero; float32 then rounds by a few hundredths of one
+LARGEST = np.finfo(np.float32).max
 
 Recording = tuple[Array, Array]  # inputs and targets
 
@@ -42,13 +46,31 @@ def fit_signal(inputs: Sequence[Array], outputs: Sequence[Array], fitting: Fitti
     _train_in_rounds(core, *_hold_out(recordings, fitting.rng), fitting)
 
     whole = Sequential(len(x_mean), [Normalize(x_mean, x_scale), *layers, Normalize(-y_mean / y_scale, 1 / y_scale)])
+    # Each trained layer now stands one place later.
     whole.params.update({f"{int(name[0]) + 1}{name[1:]}": value for name, value in core.params.items()})
     return whole
 
 
 def fill_gaps(network: Network, inputs: Sequence[Array]) -> list[Array]:
     """Inputs as training saw them: a missing value repeats the one before it."""
-    return [held(each, network.params["0.mean.x"]) for each in inputs]
+    return [_finite(held(each, network.params["0.mean.x"])) for each in inputs]
+
+
+class SignalStream(Stream):
+    """Refuses a sample that is missing or infinite, since the state would never recover from it."""
+
+    def step(self, x: ArrayLike) -> Array:
+        """The outputs for one raw sample, (channels,), or for one of each of several signals, (batch, channels)."""
+        return super().step(_finite(numbers(x, "x")))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SignalStream, super().__reduce__()[1]
+
+
+def _finite(values: Array) -> Array:
+    if not (fits := abs(values) <= LARGEST).all():
+        raise ValueError(f"expected finite numbers that float32 can hold, got {values[~fits][0]}")
+    return values
 
 
 def _units(signals: Sequence[Array], name: str) -> tuple[Array, Array]:

@@ -11,12 +11,13 @@ from typing import Self
 
 import numpy as np
 
-from gatework.estimators.base import Fitting
 from gatework.estimators.committee import AT_ONCE, Course, Targets, committee_scores, summary_layers, train_committee
-from gatework.estimators.lessons import BATCH_SIZE, round_width
+from gatework.estimators.fitting import Fitting
+from gatework.estimators.lessons import BATCH_SIZE
 from gatework.estimators.readout import Readout
 from gatework.estimators.series.frames import Frames, Scaling
 from gatework.estimators.series.reservoir import make_reservoir, pooled_features
+from gatework.estimators.sizing import round_width
 from gatework.language.model import check_size
 from gatework.layers import Dense
 from gatework.network import Network, Sequential

@@ -9,6 +9,8 @@ from typing import Self
 
 import numpy as np
 
+from gatework.language.initializers import normal
+from gatework.layers import Embedding
 from gatework.network.data import Array
 
 UNSPACED_SCRIPTS = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
@@ -73,6 +75,10 @@ class Vocabulary:
         for field, column in enumerate(zip(*features, strict=True)):
             ids[:, field] = [self._ids[field].get(feature, field) for feature in column]
         return ids
+
+    def embedding(self, width: int) -> Embedding:
+        """The layer that reads `encode`'s ids, as the sum of a vector for each field."""
+        return Embedding(width, len(self.fields), init={"E.x": normal(0.05)})
 
 
 class Forgetting:

@@ -10,13 +10,11 @@ from scipy.sparse import csr_matrix
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
-from gatework.estimators.base import Fitting
 from gatework.estimators.committee import Course, Targets, committee_scores, summary_layers, train_committee
+from gatework.estimators.fitting import Fitting
 from gatework.estimators.lessons import BATCH_SIZE
 from gatework.estimators.readout import Readout
 from gatework.estimators.text.spelling import Forgetting, Vocabulary, character_features, split_words, word_features
-from gatework.language.initializers import normal
-from gatework.layers import Embedding
 from gatework.network import Network, Sequential
 from gatework.network.data import Array
 from gatework.storage import Tree
@@ -107,8 +105,7 @@ def _fit_committee(
     batch_tokens = BATCH_SIZE * np.mean([len(each) for each in ids])
     updates = max(MIN_UPDATES, min(EPOCHS * len(ids) / BATCH_SIZE, TOKENS / batch_tokens))
     members = max(1, int(min(TOKENS, fitting.work() / WORK_PER_TOKEN) / (updates * batch_tokens)))
-    embedding = Embedding(WIDTH, len(vocabulary.fields), init={"E.x": normal(0.05)})
-    layers = [embedding, *summary_layers(fitting.cell(WIDTH), targets.width, 0.4)]
+    layers = [vocabulary.embedding(WIDTH), *summary_layers(fitting.cell(WIDTH), targets.width, 0.4)]
     return train_committee(
         lambda: Sequential(vocabulary.size, layers, fitting.seed()),
         lambda rows: [ids[row] for row in rows],
