@@ -7,17 +7,14 @@ signal/SNLS80mV.csv. Each fit runs in a new process with an empty cache, so its 
 """
 
 import argparse
-import multiprocessing
-import os
-import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import gatework as gw
+from benchmarks.cold import run_cold
 from gatework.cli.readers import read_conllu, read_text, read_ts
 
 SERIES = "JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand"
@@ -78,13 +75,6 @@ CASES = {
     "shakespeare": (partial(shakespeare, None), "nats per character", "1.52", 40),
     "shakespeare-long": (partial(shakespeare, 590), "nats per character", "1.50", 600),
 }
-
-
-def run_cold(function, data, seed):
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["XDG_CACHE_HOME"] = cache
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            return process.submit(function, data, seed).result()
 
 
 def main():

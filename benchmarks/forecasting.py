@@ -1,6 +1,6 @@
 """The forecaster's accuracy, coverage, time and memory with default settings, as a Markdown table.
 
-    python benchmarks/forecasting.py DATA [m4 singles etth1 scale]
+    python -m benchmarks.forecasting DATA [m4 singles etth1 scale]
 
 DATA holds airline-passengers.csv, monthly-sunspots.csv, daily-min-temperatures.csv, co2.csv, ETTh1.csv and
 m4/Hourly-{train,test}.csv. Each data set runs in a new process with an empty cache, so times include compilation.
@@ -8,13 +8,9 @@ m4/Hourly-{train,test}.csv. Each data set runs in a new process with an empty ca
 
 import argparse
 import copy
-import os
 import resource
 import sys
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
-from multiprocessing import get_context
 from pathlib import Path
 from time import perf_counter
 
@@ -22,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 import gatework as gw
+from benchmarks.cold import run_cold
 
 SINGLES = {  # horizon, and the season of seasonal naive
     "airline-passengers": (12, 12),
@@ -130,13 +127,6 @@ def with_peak_memory(benchmark, *args):
     return replace(result, gigabytes=peak / 1e9)
 
 
-def run_cold(benchmark, *args):
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["XDG_CACHE_HOME"] = cache
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            return pool.submit(with_peak_memory, benchmark, *args).result()
-
-
 def show(name, result, target):
     coverage = "{:.0%}, {:.0%}".format(*result.covered.mean(0))
     cost = f"{result.seconds:.1f} s | {result.gigabytes:.2f} GB"
@@ -146,7 +136,7 @@ def show(name, result, target):
 def show_singles(data, seed):
     results = []
     for name in SINGLES:
-        results.append(run_cold(single, data, seed, name))
+        results.append(run_cold(with_peak_memory, single, data, seed, name))
         show(f"{name}, MAE over seasonal naive's", results[-1], "1; 3 s")
     errors = np.exp(np.log([[each.error, each.error_without] for each in results]).mean(0))
     costs = np.max([[each.seconds, each.gigabytes] for each in results], axis=0)
@@ -174,7 +164,7 @@ def main():
             show_singles(args.data, args.seed)
         else:
             benchmark, name, target = panels[part]
-            show(name, run_cold(benchmark, args.data, args.seed), target)
+            show(name, run_cold(with_peak_memory, benchmark, args.data, args.seed), target)
 
 
 if __name__ == "__main__":
