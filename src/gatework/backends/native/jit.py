@@ -47,7 +47,9 @@ class Code:
 
     def __init__(self, object_file: bytes, *names: str) -> None:
         # llvmlite's own memory manager keeps code and constants together, as the small code model needs.
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(HOST), use_lmm=True)
+        empty = llvm.parse_assembly("")
+        self._engine = llvm.create_mcjit_compiler(empty, _machine(HOST), use_lmm=True)
+        self._engine.remove_module(empty)  # or it would be compiled, which pages in megabytes of LLVM
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
         self.addresses: dict[str, int] = {name: self._engine.get_function_address(name) for name in names}
