@@ -24,13 +24,13 @@ EQUATIONS: dict[str, Callable[[Vec, Vec], Vec]] = {
     "binary_cross_entropy": lambda logit, target: softplus(logit) - logit * target,
 }
 CROSS_ENTROPY = "cross_entropy"
+NAMES = (*EQUATIONS, CROSS_ENTROPY)
 
 
 def check_loss(loss: Loss) -> None:
     """Refuse what is neither a loss's name nor an equation."""
-    if not callable(loss) and loss not in (*EQUATIONS, CROSS_ENTROPY):
-        names = ", ".join([*EQUATIONS, CROSS_ENTROPY])
-        raise ValueError(f"expected a loss among {names}, or a function of (y, target), got {loss!r}")
+    if loss not in NAMES and not callable(loss):
+        raise ValueError(f"expected a loss among {', '.join(NAMES)}, or a function of (y, target), got {loss!r}")
 
 
 def _cross_entropy(logits: Node, label: Node) -> Node:

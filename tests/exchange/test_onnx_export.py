@@ -54,7 +54,7 @@ def test_an_export_imports_again(case, options, tmp_path):
     gw.to_onnx(net, tmp_path / "net.onnx", lengths=options, state=options and not net.programs.runs_backward)
     again, x = gw.from_onnx(tmp_path / "net.onnx"), draw(3, 5)
     assert_allclose(again(x, [5, 2, 3]), net(x, [5, 2, 3]), atol=1e-6)
-    assert (again.frozen, again.model.layers) == (net.frozen, net.model.layers)
+    assert (again.frozen, again.model.fixed, again.model.layers) == (net.frozen, net.model.fixed, net.model.layers)
     for name, value in net.params.items():
         assert_allclose(again.params[name], value)
 

@@ -29,6 +29,7 @@ class Layout:
             self.spans[name] = slice(end, end + prod(shape))
             end += round_up(prod(shape), LINE)
         self.size = end + LINE  # a whole vector can be loaded from any element
+        self._pieces = [(name, self.spans[name], shape if len(shape) > 1 else ()) for name, shape in shapes.items()]
 
     def start(self, name: str) -> int:
         """The index of an array's first element."""
@@ -44,8 +45,7 @@ class Layout:
 
     def views(self, flat: Floats) -> dict[str, Floats]:
         """Every array, sharing the buffer's memory."""
-        pieces = zip(self.spans.items(), self.shapes.values(), strict=True)
-        return {name: flat[span].reshape(shape) if shape[1:] else flat[span] for (name, span), shape in pieces}
+        return {name: flat[span].reshape(shape) if shape else flat[span] for name, span, shape in self._pieces}
 
     def flatten(self, arrays: Mapping[str, ArrayLike]) -> Floats:
         """A new buffer that holds the arrays."""

@@ -62,6 +62,7 @@ def _translate(model: ModelProto) -> Network:
     if ours:
         notes = json.loads(next((each.value for each in model.metadata_props if each.key == PRODUCER), "{}"))
         scope.frozen.update(scope.values.keys() & notes.get("frozen", ()))
+        scope.fixed.update(scope.values.keys() & notes.get("fixed", ()))
         scope.absent.update((name, tuple(at)) for name, at in notes.get("absent", {}).items() if name in scope.values)
         layers = notes.get("layers", layers)
     else:

@@ -15,6 +15,7 @@ from gatework.graph.walk import postorder
 from gatework.network import Network
 
 PRODUCER, OPSET, IR_VERSION = "gatework", 17, 8
+NOTES = ("layers", "frozen", "fixed", "absent")  # what a model has besides its graph, kept for importing it again
 FLOAT, INT32, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL
 OPERATORS = {  # for each elementwise op; the reader uses this table too
     **{op: op.title() for op in ("exp", "log", "sqrt", "sigmoid", "tanh", "softplus", "add", "sub", "mul", "div")},
@@ -30,7 +31,7 @@ def write_model(network: Network, graph: Graph, lengths: bool) -> ModelProto:
     body = _Writer(network, graph, lengths).write()
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(body, producer_name=PRODUCER, opset_imports=opsets, ir_version=IR_VERSION)
-    notes = {"layers": network.model.layers, "frozen": sorted(network.frozen), "absent": dict(network.model.absent)}
+    notes = {key: value for key, value in network.model.to_json().items() if key in NOTES}
     helper.set_model_props(model, {PRODUCER: json.dumps(notes)})
     return model
 

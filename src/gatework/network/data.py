@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gatework.backends.native import Batch, Program
-from gatework.backends.native.program import Arrays, has_rows
+from gatework.backends.native import Batch
+from gatework.backends.native.program import Arrays
 from gatework.graph import Axes
 from gatework.language.model import KEYS, Model
 from gatework.losses import CROSS_ENTROPY, Loss, Objective, check_loss
@@ -33,16 +33,6 @@ def numbers(value: ArrayLike, name: str) -> Array:
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):  # a masked array, without importing numpy.ma
         return np.where(value.mask, np.nan, array)
     return array
-
-
-def for_program(program: Program, arrays: Arrays) -> Arrays:
-    """Replace each input that kernels cannot read as it is by a copy that they can."""
-    for name, array in arrays.items():
-        dtype = program.dtypes.get(name)
-        if dtype is not None and not (array.dtype == dtype and has_rows(array)):
-            with np.errstate(invalid="ignore"):  # padding may be NaN
-                arrays[name] = array.astype(dtype, order="C")
-    return arrays
 
 
 def read_inputs(

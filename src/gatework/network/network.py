@@ -13,15 +13,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gatework import storage
-from gatework.backends.native import Batch, Program
-from gatework.backends.native.program import Arrays
+from gatework.backends.native import Batch
 from gatework.files import PathLike
 from gatework.graph import Axes
 from gatework.language.circuit import Circuit
 from gatework.language.model import Model
 from gatework.language.wiring import Connection, Layer
 from gatework.losses import Loss
-from gatework.network.data import Array, Sequences, as_given, dropout_keys, for_program, read_examples, read_inputs
+from gatework.network.data import Array, Sequences, as_given, dropout_keys, read_examples, read_inputs
 from gatework.network.drawing import to_dot
 from gatework.network.parameters import Parameters
 from gatework.network.programs import Programs
@@ -91,9 +90,11 @@ class Network:
 
     def __call__(self, x: Sequences, lengths: ArrayLike | None = None) -> Sequences:
         """The output for whole sequences. With `lengths`, x is padded, and the padding comes out zero."""
-        programs = self.programs
-        array, batch = read_inputs(x, lengths, programs.model)
-        return as_given(self._run(programs.forward, {"x": array}, batch)["y"], batch, programs.model.output.axes)
+        model = self.programs.model
+        array, batch = read_inputs(x, lengths, model)
+        program = self.programs.forward
+        y = program.run(self._params.weights(program), {"x": array}, batch)["y"]
+        return as_given(y, batch, model.output.axes) if batch.joined else y
 
     def run(
         self, x: Sequences, state: NetworkState | None = None, lengths: ArrayLike | None = None
@@ -101,7 +102,9 @@ class Network:
         """The output and the state after it. Pass that state back to continue the same sequences."""
         model = self.model
         array, batch = read_inputs(x, lengths, model)
-        arrays = self._run(self.programs.forward_with_state, {"x": array, "state": self._state(state, batch)}, batch)
+        arrays = {"x": array, "state": self._state(state, batch)}
+        program = self.programs.forward_with_state
+        program.run(self._params.weights(program), arrays, batch)
         return as_given(arrays["y"], batch, model.output.axes), NetworkState(arrays["next state"], model.structure)
 
     def gradients(
@@ -121,7 +124,7 @@ class Network:
         NaN targets are left out; with no target at all, the loss and gradients are zero. Dropout acts only when
         a `seed` is given. `inputs=True` adds the gradients "x", and "state" if one was given.
         """
-        model = self.model
+        model, params = self.programs.model, self._params
         arrays, batch, objective = read_examples(model, loss, x, targets, lengths, sample_weight)
         program = self.programs.objective(objective, True, state is not None, seed is not None, inputs)
         if state is not None:
@@ -129,11 +132,12 @@ class Network:
         if seed is not None:
             arrays |= dropout_keys(program.inputs, batch, dict.fromkeys(Axes, np.random.default_rng(seed)))
         totals = program.totals.zeros()
-        self._run(program, arrays, batch, totals)
+        program.run(params.weights(program), arrays, batch, totals)
         gradients = program.totals.views(totals)
         scale = 1 / (gradients.pop("count").item() or 1)
         totals *= scale
-        totals[self.params.absent] = 0
+        if model.absent:
+            totals[params.absent] = 0
         for name in model.frozen:
             del gradients[name]
         for name, axes in (("x", Axes.STEP), ("state", Axes.SEQUENCE)) if inputs else ():
@@ -146,9 +150,6 @@ class Network:
             return self.programs.fresh_state(batch.size)
         self.programs.require_forward("state=")
         return state_values(state, batch.size, self.programs.model.structure)
-
-    def _run(self, program: Program, arrays: Arrays, batch: Batch, totals: Array | None = None) -> Arrays:
-        return program.run(self.params.weights(program), for_program(program, arrays), batch, totals)
 
     def stream(self, state: NetworkState | None = None) -> Stream:
         """An object that takes one step at a time, from a fresh start or from a state."""

@@ -14,7 +14,7 @@ from gatework.files import PathLike
 from gatework.graph import Axes, Graph, ops
 from gatework.graph.signatures import FORWARD
 from gatework.network import Network
-from gatework.network.data import Sequences, for_program, read_inputs
+from gatework.network.data import Sequences, read_inputs
 from gatework.passes.gradient import gradient
 from gatework.training.batching import refuse_non_finite
 from gatework.training.plots import drawing
@@ -105,7 +105,7 @@ def gradient_flow(net: Network, x: Sequences, lengths: ArrayLike | None = None, 
     if y.axes == Axes.STEP:
         probe = np.repeat(probe, steps, 0) * (distances == 0)[:, None]
     program = native.compile(_squared_state_gradients(net.programs.graph()))
-    arrays = for_program(program, {"x": rows, "probe": probe})
+    arrays = {"x": rows, "probe": probe}
     squares = program.run(net.params.weights(program), arrays, native.Batch.of_joined(steps))["squares"]
 
     sizes = np.sqrt(np.where(np.isnan(squares), np.inf, squares)[:, 0])  # NaN is what follows an overflow

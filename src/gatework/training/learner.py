@@ -15,7 +15,7 @@ from gatework.backends.native.program import Arrays
 from gatework.graph import Axes
 from gatework.language.model import KEYS
 from gatework.network import Network
-from gatework.network.data import dropout_keys, for_program
+from gatework.network.data import dropout_keys
 from gatework.storage import Tree
 from gatework.training.batching import Piece
 from gatework.training.optimizers import Optimizer
@@ -124,7 +124,7 @@ class Learner:
         return loss / count if count else nan
 
     def _inputs(self, program: Program, piece: Piece, state: Floats | None) -> Arrays:
-        arrays = for_program(program, dict(piece.arrays))
+        arrays = dict(piece.arrays)
         if "next state" in program.types:
             size = piece.batch.size
             if state is None or not piece.continues:

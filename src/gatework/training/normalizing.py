@@ -7,7 +7,6 @@ import numpy as np
 from gatework.backends import native
 from gatework.graph import ops
 from gatework.network import Network
-from gatework.network.data import for_program
 from gatework.passes.modes import without_dropout
 from gatework.training.batching import Examples, large_batches
 
@@ -26,7 +25,7 @@ def fit_normalizers(net: Network, data: Examples | Iterable[Examples]) -> None:
             weights = program.pack(flat)
             for piece in large_batches(data):
                 part = program.totals.zeros()
-                program.run(weights, for_program(program, piece.arrays), piece.batch, part)
+                program.run(weights, piece.arrays, piece.batch, part)
                 totals += part
             total, squares, count = (totals[span] for span in program.totals.spans.values())
             if not count.all():

@@ -17,20 +17,20 @@ CHUNK = WINDOW // 2  # the most sequences that a thread takes at a time
 class Frame(IntEnum):
     """The slots of a frame."""
 
-    PARAMETERS = 0
-    PACKED = 1
-    BOARD = 2  # where idle threads look for work
-    HANDS = 3  # how many threads should pack the weights, or collect the sums
-    TOTALS = 4
-    SCRATCH = 5
-    CANCEL = 6  # one number; when it is not zero, the program ends early
-    SEQUENCES = 7  # where each share starts and the last one ends, then each one's (index, start, length)
-    SHARES = 8  # threads that divide the sequences
-    TEAM = 9  # threads that divide the units, when there is one share
-    SHARE_SIZE = 10
-    CHUNK = 11
-    TAPE_ROWS = 12
-    JOINED = 13  # whether arrays of steps have their sequences end to end, with no batch axis
+    BOARD = 0  # where idle threads look for work
+    HANDS = 1  # how many threads should pack the weights, or collect the sums
+    SEQUENCES = 2  # where each share starts and the last one ends, then each one's (index, start, length)
+    SHARES = 3  # threads that divide the sequences
+    TEAM = 4  # threads that divide the units, when there is one share
+    SHARE_SIZE = 5
+    CHUNK = 6
+    TAPE_ROWS = 7
+    JOINED = 8  # whether arrays of steps have their sequences end to end, with no batch axis
+    PARAMETERS = 9
+    PACKED = 10
+    TOTALS = 11
+    SCRATCH = 12
+    CANCEL = 13  # one number; when it is not zero, the program ends early
     ARRAYS = 14  # inputs, then outputs
 
 

@@ -15,10 +15,11 @@ from gatework.backends.layout import Floats, Layout
 from gatework.backends.native import frame, scratch, target
 from gatework.backends.native.cache import remembered
 from gatework.backends.native.driver import print_program
+from gatework.backends.native.frame import Frame
 from gatework.backends.native.jit import Code, assemble
 from gatework.backends.native.plan import Plan
 from gatework.backends.native.sharing import Batch, Needs, Sharing, share
-from gatework.backends.native.threads import get_threads, new_board, pool
+from gatework.backends.native.threads import NO_BOARD, get_threads, pool
 from gatework.graph import Axes, Graph, Shape
 from gatework.graph.serial import from_json, to_json
 
@@ -29,7 +30,9 @@ LONG_WORK = 2**33  # multiply-adds for each thread; a longer job runs where Ctrl
 WORDS_PER_HAND = 2**16
 
 _FLOAT, _INTEGER = np.dtype(np.float32), np.dtype(np.int32)
-_NO_CANCEL, _NO_BOARD = np.zeros(1, np.int64), new_board()
+_NO_CANCEL = np.zeros(1, np.int64)
+_JOB = struct.Struct(f"{Frame.PARAMETERS - Frame.HANDS}q")
+_PACKING = struct.Struct(f"q{8 * (Frame.PARAMETERS - Frame.SEQUENCES)}x2q")  # it needs none of the other slots
 
 
 class Weights(NamedTuple):
@@ -45,11 +48,11 @@ class _Job:
 
     sharing: Sharing
     arrays: list[tuple[str, Shape, np.dtype[Any]]]
+    new_array: Callable[[Shape, np.dtype[Any]], Array]
     scratch_size: int
     is_long: bool
-    hands: int
     helpers: int
-    numbers: tuple[int, ...]
+    slots: bytes
 
 
 class Program:
@@ -59,10 +62,9 @@ class Program:
         self.parameters, self.totals = Layout(graph.parameters), frame.totals_layout(graph)
         self.inputs = frozenset(graph.inputs)
         self.types = frame.array_types(graph)
-        self.dtypes = {name: _INTEGER if type.integer else _FLOAT for name, type in self.types.items()}
         self.packed_size = needs.packed_size
         self._needs, self._code = needs, code
-        self._slots = struct.Struct(f"{frame.Frame.ARRAYS + len(self.types)}q")
+        self._addresses = struct.Struct(f"{Frame.ARRAYS - Frame.PARAMETERS + len(self.types)}q").pack
         self._even_jobs: dict[tuple[int, int, int], _Job] = {}
 
     def pack(self, flat: Floats, reuse: Weights | None = None) -> Weights:
@@ -71,76 +73,54 @@ class Program:
         size = self.packed_size
         weights = Weights(flat, reuse.packed if reuse and reuse.packed.size == size else scratch.allocate(size))
         hands = max(1, min(get_threads(), size // WORDS_PER_HAND))
-        self._call("pack", hands - 1, lambda board: struct.pack("4q", id(flat), id(weights.packed), id(board), hands))
+        pool.call(self._code, "pack", _PACKING.pack(hands, id(flat), id(weights.packed)), hands - 1)
         return weights
 
     def run(self, weights: Weights, arrays: Arrays, batch: Batch, totals: Floats | None = None) -> Arrays:
         """Compute the outputs into `arrays`, which holds the inputs, and return it.
 
-        An output that is there already is written in place. Outputs that are sums over the batch are added to
-        `totals`, which has the layout `self.totals`.
+        An input that kernels cannot read as it is gives way to a copy. An output that is there already is written
+        in place. Outputs that are sums over the batch are added to `totals`, which has the layout `self.totals`.
         """
         job = self._job(batch)
-        self._execute(weights, job, self._checked(weights, arrays, batch, job, totals), totals)
+        memory = scratch.take(job.scratch_size)
+        cancel = _NO_CANCEL.copy() if job.is_long else _NO_CANCEL
+        slots = self._frame(weights, arrays, job, totals, memory, cancel)
+        if job.is_long:
+            _interruptibly(partial(pool.call, self._code, "run", slots, job.helpers), cancel)
+        else:
+            pool.call(self._code, "run", slots, job.helpers)
+        scratch.give_back(memory)
         return arrays
 
     def bind(self, weights: Weights, arrays: Arrays, batch: Batch) -> Callable[[], object]:
         """`run` on the same arrays again and again, with the checks done once. For one thread at a time."""
         job = self._job(batch)
-        checked = self._checked(weights, arrays, batch, job, None)
-        if job.helpers or job.is_long:
-            return partial(self._execute, weights, job, checked, None)
         memory = scratch.allocate(job.scratch_size)
-        call = partial(self._code.call, "run", self._frame(weights, job, checked, None, memory, _NO_CANCEL, _NO_BOARD))
-        vars(call)["keeps_alive"] = weights, job, checked, memory
+        slots = self._frame(weights, arrays, job, None, memory, _NO_CANCEL)
+        if job.is_long:
+            return partial(self.run, weights, arrays, batch)
+        alone = partial(self._code.call, "run", NO_BOARD + slots)
+        call = partial(pool.call, self._code, "run", slots, job.helpers) if job.helpers else alone
+        vars(call)["keeps_alive"] = weights, dict(arrays), job, memory
         return call
 
-    def _execute(self, weights: Weights, job: _Job, arrays: list[Array], totals: Floats | None) -> None:
-        memory = scratch.take(job.scratch_size)
-        if job.is_long:
-            cancel = _NO_CANCEL.copy()
-            slots = partial(self._frame, weights, job, arrays, totals, memory, cancel)
-            _interruptibly(partial(self._call, "run", job.helpers, slots), cancel)
-        else:
-            self._call("run", job.helpers, partial(self._frame, weights, job, arrays, totals, memory, _NO_CANCEL))
-        scratch.give_back(memory)
-
-    def _frame(
-        self,
-        weights: Weights,
-        job: _Job,
-        arrays: list[Array],
-        totals: Floats | None,
-        memory: Floats,
-        cancel: Array,
-        board: Array,
-    ) -> bytes:
-        """The slots that `Frame` lists."""
-        packing = id(weights.flat), id(weights.packed), id(board), job.hands
-        return self._slots.pack(*packing, id(totals), id(memory), id(cancel), *job.numbers, *map(id, arrays))
-
-    def _call(self, name: str, helpers: int, slots: Callable[[Array], bytes]) -> None:
-        if helpers:
-            pool.call(self._code, name, slots, helpers)
-        else:
-            self._code.call(name, slots(_NO_BOARD))
-
     def _job(self, batch: Batch) -> _Job:
-        key = batch.size, batch.steps, get_threads()
-        even = batch.lengths is None and batch.only is None
+        size, steps, lengths, joined, only = batch
+        key, even = (size, steps, get_threads()), lengths is None and only is None
         if even and (job := self._even_jobs.get(key)):
             return job
-        sharing = share(batch, self._needs, key[2])
+        sharing = share(batch, self._needs, get_threads())
+        hands = max(1, min(get_threads(), self._needs.summed_size * sharing.shares // WORDS_PER_HAND))
         leading = {axes: batch.shape(axes) for axes in Axes}
-        hands = max(1, min(key[2], self._needs.summed_size * sharing.shares // WORDS_PER_HAND))
         job = _Job(
             sharing,
-            [(name, leading[type.axes] + type.shape, self.dtypes[name]) for name, type in self.types.items()],
+            [(name, leading[t.axes] + t.shape, _INTEGER if t.integer else _FLOAT) for name, t in self.types.items()],
+            np.empty if lengths is None or joined else np.zeros,  # kernels do not write the padding
             sharing.shares * sharing.share_size,
             sharing.work >= sharing.shares * LONG_WORK,
-            hands,
             max(sharing.shares, sharing.team, hands) - 1,
-            (id(sharing.sequences), *sharing[1:6], batch.joined),
+            _JOB.pack(hands, id(sharing.sequences), *sharing[1:6], joined),
         )
         if even:
             if len(self._even_jobs) >= 16:
@@ -148,24 +128,29 @@ class Program:
             self._even_jobs[key] = job
         return job
 
-    def _checked(self, weights: Weights, arrays: Arrays, batch: Batch, job: _Job, totals: Floats | None) -> list[Array]:
-        """The last line of defence: generated code trusts what passes here."""
-        if weights.flat.size < self.parameters.size or weights.packed.size != self.packed_size:
+    def _frame(
+        self, weights: Weights, arrays: Arrays, job: _Job, totals: Floats | None, memory: Floats, cancel: Array
+    ) -> bytes:
+        """The slots after the board. This is the last line of defence: generated code trusts what passes here."""
+        flat, packed = weights
+        if flat.size < self.parameters.size or packed.size != self.packed_size:
             raise ValueError("these weights were packed for another program")
         if self.totals.spans:
             _check_flat("totals", totals, self.totals.size)
-        checked = []
+        addresses = []
         for name, shape, dtype in job.arrays:
             array = arrays.get(name)
             if array is None and name not in self.inputs:
-                padded = batch.lengths is not None and not batch.joined
-                array = arrays[name] = (np.zeros if padded else np.empty)(shape, dtype)
-            elif not (
-                isinstance(array, np.ndarray) and array.shape == shape and array.dtype == dtype and has_rows(array)
-            ):
-                raise ValueError(f"expected {name} to be {dtype} of shape {shape} with contiguous rows")
-            checked.append(array)
-        return checked
+                array = arrays[name] = job.new_array(shape, dtype)
+            elif not isinstance(array, np.ndarray) or array.shape != shape:
+                raise ValueError(f"expected {name} to be an array of shape {shape}")
+            elif array.dtype != dtype or not has_rows(array):
+                if name not in self.inputs:
+                    raise ValueError(f"expected {name} to be {dtype} with contiguous rows")
+                with np.errstate(invalid="ignore"):  # padding may be NaN
+                    array = arrays[name] = np.array(array, dtype, order="C")
+            addresses.append(id(array))
+        return job.slots + self._addresses(id(flat), id(packed), id(totals), id(memory), id(cancel), *addresses)
 
 
 def has_rows(array: Array) -> bool:

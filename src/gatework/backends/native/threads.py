@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import struct
 import threading
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -41,11 +42,19 @@ def get_threads() -> int:
     return _chosen or _available()
 
 
-def new_board() -> Slots:
+def _new_board() -> Slots:
     """A board that no worker watches yet."""
     board = np.zeros(Board.SIZE, np.int64)
     board[Board.YIELD] = _yield_address()
     return board
+
+
+def _slot(board: Slots) -> bytes:
+    return struct.pack("q", id(board))
+
+
+_UNWATCHED = np.zeros(Board.SIZE, np.int64)  # a job of one part reads nothing on its board
+NO_BOARD = _slot(_UNWATCHED)
 
 
 @cache
@@ -66,25 +75,27 @@ class Pool:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._board = new_board()
+        self._board = _new_board()
         self._alarms: list[threading.Lock] = []
 
-    def call(self, code: Code, name: str, frame: Callable[[Slots], bytes], helpers: int) -> None:
-        """Call a function on the frame for some board, with up to this many other threads watching that board."""
-        if lend := lender.get():
-            board = new_board()
-            slots = np.frombuffer(frame(board), np.uint8)
-            board[[Board.IN_USE, Board.CALL, Board.FRAME]] = 1, code.addresses[name], slots.ctypes.data
+    def call(self, code: Code, name: str, slots: bytes, helpers: int) -> None:
+        """Call a function on a frame of a board and these slots, with up to so many other threads watching."""
+        if not helpers:
+            code.call(name, NO_BOARD + slots)
+        elif lend := lender.get():
+            board = _new_board()
+            frame = np.frombuffer(_slot(board) + slots, np.uint8)
+            board[[Board.IN_USE, Board.CALL, Board.FRAME]] = 1, code.addresses[name], frame.ctypes.data
             lend(_worker_code().addresses["join"], board.ctypes.data)
         elif self._lock.locked():  # the workers are busy, so this caller does all its parts itself
-            board = new_board()
-            code.call(name, frame(board))
+            board = _new_board()
+            code.call(name, _slot(board) + slots)
         else:
             with self._lock:
                 try:
                     self._board[Board.IN_USE] = 1
                     self._wake(helpers)
-                    code.call(name, frame(self._board))
+                    code.call(name, _slot(self._board) + slots)
                 finally:
                     self._board[Board.IN_USE] = 0
 
