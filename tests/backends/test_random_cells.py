@@ -16,7 +16,7 @@ from oracles import assert_close, assert_matches_reference, randomize
 import gatework as gw
 from gatework import Biases, Gains, Input, State, Vec, Weights, t
 from gatework.backends import reference
-from gatework.backends.native import driver, plan, program, scratch, sharing, target
+from gatework.backends.native import driver, fusion, program, scratch, sharing, target
 from gatework.graph import Axes
 from gatework.network.data import dropout_keys
 
@@ -153,7 +153,8 @@ def test_native_equals_reference(seed, inputs, widths, form, lengths, copies, th
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(target, "current", processor)
         patch.setattr(sharing, "MIN_WORK", 1)  # so that even these small jobs are divided, in both ways
-        patch.setattr(plan, "SPLIT_WEIGHTS", 2000)
+        patch.setattr(fusion, "SPLIT_WEIGHTS", 2000)
+        patch.setattr(fusion, "CACHED_WORDS", 3000)  # and so that some count as large
         patch.setattr(driver, "PART_WORK", 1000)
         guard_every_buffer(patch, at_end)
         assert_matches_reference(net, x, lengths, rng, 5e-4)

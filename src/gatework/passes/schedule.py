@@ -100,7 +100,9 @@ def schedule(graph: Graph) -> list[Phase]:
     def same_sweep(node: Node) -> list[Node]:
         return [arg for arg in node.args if sweeps.get(arg) == sweeps[node]]
 
-    stages = _place(groups, same_sweep, _earliest_stage, _may_wait_for_stage)
+    # A total runs where its operand is, while that is in a register, and gives it no reason to run early.
+    stages = _place([g for g in groups if g[0].op != "total"], same_sweep, _earliest_stage, _may_wait_for_stage)
+    stages |= {total: max(map(stages.__getitem__, same_sweep(total)), default=0) for total in graph.find("total")}
 
     def same_stage(node: Node) -> list[Node]:
         return [arg for arg in same_sweep(node) if arg in node.operands and stages[arg] == stages[node]]
@@ -176,7 +178,7 @@ def _must_be_flat(node: Node) -> bool:
 
 
 def _earliest_stage(group: list[Node], ready: int) -> int:
-    if group[0].op in ("output", "total"):  # at once, while the value is in a register
+    if group[0].op == "output":  # at once, while the value is in a register
         return ready
     looped = Place(0, ready, 0).looped
     return ready + (not looped if len(group) > 1 else looped)

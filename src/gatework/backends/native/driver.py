@@ -5,9 +5,10 @@ from itertools import groupby
 from gatework.backends.native import frame
 from gatework.backends.native.board import flushing_denormals, print_parallel
 from gatework.backends.native.frame import WINDOW, Frame, Task, number
+from gatework.backends.native.fusion import Kernel
 from gatework.backends.native.ir import INT, POINTER, Module, Value, Variable
 from gatework.backends.native.kernels import print_kernel
-from gatework.backends.native.plan import Kernel, Plan
+from gatework.backends.native.plan import Plan
 from gatework.backends.native.transfers import print_collect, print_pack
 from gatework.graph import Axes
 from gatework.graph.signatures import FORWARD

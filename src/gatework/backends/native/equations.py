@@ -4,18 +4,18 @@ from collections.abc import Mapping
 
 from gatework.backends.native import functions
 from gatework.backends.native.functions import ELEMENTWISE, REDUCERS
+from gatework.backends.native.fusion import Body, value_args
 from gatework.backends.native.ir import Value, Variable
 from gatework.backends.native.memory import Memory, lanes_inside, load_part, store_part
-from gatework.backends.native.plan import Kernel, value_args
 from gatework.graph import Node
 
 
 class Equations:
-    """Prints one kernel's equations."""
+    """Prints one body of a kernel."""
 
-    def __init__(self, memory: Memory, kernel: Kernel) -> None:
-        self.memory, self.kernel, self.f = memory, kernel, memory.function
-        self.reductions = [node for node in kernel.results if node.op in REDUCERS]
+    def __init__(self, memory: Memory, body: Body) -> None:
+        self.memory, self.body, self.f = memory, body, memory.function
+        self.reductions = [node for node in body.results if node.op in REDUCERS]
 
     def begin(self) -> None:
         """Reductions gather lane by lane in their own buffers, since a row may be visited strip by strip."""
@@ -32,17 +32,17 @@ class Equations:
 
     def row(self, row: Value, start: Value | int, stop: Value | int, products: Mapping[Node, Value]) -> None:
         """Compute and store some columns of a row. `products` has the address of each one's row."""
-        f, kernel = self.f, self.kernel
-        sources = {node: self._source(node, row) for node in kernel.loads + kernel.computes + kernel.results}
+        f, body = self.f, self.body
+        sources = {node: self._source(node, row) for node in body.loads + body.computes + body.results}
         sources |= products
         partials = {node: Variable(sources[node].load(f.vector)) for node in self.reductions}
         with f.loop(start, stop, f.lanes) as column:
-            values = {node: self._load(sources[node], column, node.width) for node in kernel.loads}
-            for node in kernel.computes:
+            values = {node: self._load(sources[node], column, node.width) for node in body.loads}
+            for node in body.computes:
                 args = [values[arg] for arg in value_args(node)]
                 values[node] = self._compute(node, args, sources[node], row, column)
             # Stores come last, because a delay's carry and an array updated in place are read above.
-            for node in kernel.results:
+            for node in body.results:
                 value = values[node] if node in values else values[node.args[-1]]
                 if node in partials:
                     self._reduce(node, partials[node], value, column)
@@ -54,7 +54,7 @@ class Equations:
     def _source(self, node: Node, row: Value) -> Value:
         """What can be worked out once for a row: mostly an address."""
         memory = self.memory
-        if node in self.kernel.loads or node.op in REDUCERS:
+        if node in self.body.loads or node.op in REDUCERS:
             return memory.kept(node, row)
         match node.op:
             case "input" | "output":
@@ -108,7 +108,7 @@ class Equations:
 
     def _reduce(self, node: Node, partial: Variable, value: Value, column: Value) -> None:
         combine, neutral = REDUCERS[node.op]
-        inside = lanes_inside(column, self.kernel.width)
+        inside = lanes_inside(column, node.args[0].width)
         partial.set(combine(partial.get(), value if inside is None else value.where(inside, neutral)))
 
     def _store(self, node: Node, value: Value, source: Value, row: Value, column: Value) -> None:

@@ -8,6 +8,8 @@ from gatework.graph.signatures import HASH_ROUNDS, HASH_STEP
 
 # expm1(r) / r on |r| <= ln(2) / 2, lowest power first: a minimax fit with a relative error of 4.5e-7.
 EXPM1 = (1.0, 0.499994018, 0.166668312, 0.0418727165, 0.00833807518)
+# r / tanh(r / 2) there, in powers of r * r: fitted so that exp(r) = (this + r) / (this - r) within the same error.
+COTH = (2.00001264, 0.166249663)
 ROUNDER = 1.5 * 2**23  # adding this rounds a float32 to an integer, and leaves that in the low bits
 LN2_HIGH = 0.693359375  # so few bits that its multiples are exact
 
@@ -24,30 +26,33 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return result
 
 
-def _exp_parts(x: Value, factor: float, shift: int = 0) -> tuple[Value, Value, Value]:
-    """(s, r, q) such that exp(factor * x) = 2**shift * s * (1 + r * q), with s a power of two."""
+def _reduced(x: Value, factor: float, shift: int = 0) -> tuple[Value, Value]:
+    """(s, r) such that exp(factor * x) = 2**shift * s * exp(factor * r), with s a power of two and r small."""
     rounder = ROUNDER + 127 - shift  # with the bias of the exponent already added
     rounded = fma(x, factor / math.log(2), rounder)
     power = rounded - rounder
     r = x
     for part in [math.log(2)] if x.function.module.target.has_fma else [LN2_HIGH, math.log(2) - LN2_HIGH]:
         r = fma(power, -part / factor, r)
-    scale = (rounded.cast("bitcast", "i32") << 23).cast("bitcast", "float")
-    return scale, r, _polynomial(r, [c * factor ** (i + 1) for i, c in enumerate(EXPM1)])
+    return (rounded.cast("bitcast", "i32") << 23).cast("bitcast", "float"), r
 
 
 def _exp(x: Value) -> Value:
-    scale, r, q = _exp_parts(x.at_least(-87.5).at_most(89), 1, shift=1)  # half, since 2**128 is no float32
-    return fma(r, q, 1) * 2 * scale
+    scale, r = _reduced(x.at_least(-87.5).at_most(89), 1, shift=1)  # half, since 2**128 is no float32
+    return fma(r, _polynomial(r, EXPM1), 1) * 2 * scale
 
 
 def _sigmoid(x: Value) -> Value:
-    scale, r, q = _exp_parts(x.at_least(-88).at_most(87), -1)
-    return x.like(1) / fma(scale * r, q, scale + 1)
+    """This divides anyway, so exp can be a ratio, which takes fewer terms than a polynomial."""
+    scale, r = _reduced(x.at_least(-88).at_most(87), -1)
+    even = _polynomial(r * r, COTH)
+    below = even + r
+    return below / fma(scale, even - r, below)
 
 
 def _tanh(x: Value) -> Value:
-    scale, r, q = _exp_parts(x.at_least(-10).at_most(10), 2)
+    scale, r = _reduced(x.at_least(-10).at_most(10), 2)
+    q = _polynomial(r, [c * 2 ** (i + 1) for i, c in enumerate(EXPM1)])
     expm1 = fma(scale * r, q, scale - 1)  # exactly r * q near zero, which keeps the relative accuracy there
     return expm1 / (expm1 + 2)
 

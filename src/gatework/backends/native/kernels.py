@@ -1,25 +1,28 @@
 """Print one kernel, of whichever kind."""
 
 from gatework.backends.native.equations import Equations
+from gatework.backends.native.fusion import Kernel
 from gatework.backends.native.ir import INT, POINTER, Module, Value
 from gatework.backends.native.memory import Memory
-from gatework.backends.native.plan import Kernel, Plan
-from gatework.backends.native.products import print_outer, print_products
+from gatework.backends.native.outer import print_outer
+from gatework.backends.native.plan import Plan
+from gatework.backends.native.products import Products
 from gatework.graph import Node
 
 
 def print_kernel(module: Module, plan: Plan, kernel: Kernel) -> Value:
     """A function of (task, part, parts), which does one part of the kernel's width."""
     memory = Memory(module.function("kernel", POINTER, INT, INT), plan)
-    if kernel.results[0].op == "outer":
-        print_outer(memory, kernel.results[0])
-    elif kernel.results[0].op == "scatter":
-        _print_scatter(memory, kernel.results[0])
+    first = kernel.whole.results[0]
+    if first.op == "outer":
+        print_outer(memory, first)
+    elif first.op == "scatter":
+        _print_scatter(memory, first)
     else:
-        equations = Equations(memory, kernel)
+        equations = Equations(memory, kernel.whole)
         equations.begin()
         if kernel.products:
-            print_products(memory, kernel)
+            Products(memory, kernel).print()
         else:
             with memory.function.loop(0, memory.count) as row:
                 equations.row(row, 0, kernel.width, {})

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Hashable
 
 from gatework.backends.native.frame import Task, number
+from gatework.backends.native.fusion import Scope
 from gatework.backends.native.ir import POINTER, Function, Value
-from gatework.backends.native.plan import Plan, Scope
+from gatework.backends.native.plan import Buffer, Plan
 from gatework.graph import Axes, Node
 
 
@@ -15,21 +16,25 @@ class Memory:
         self.function, self.plan = function, plan
         self.task, self.part, self.parts = function.args[:3]
         self._known: dict[Hashable, Value] = {}
-        self.count, self.step = self._slot(Task.COUNT), self._slot(Task.STEP)
+        self.count, self.step, self.tape_rows = map(self._slot, (Task.COUNT, Task.STEP, Task.TAPE_ROWS))
 
     def kept(self, node: Node, row: Value | int) -> Value:
         """A row of a value that the plan keeps."""
-        scope, offset, stride = self.plan.buffers[node]
+        return self.row(self.plan.buffers[node], row)
+
+    def row(self, buffer: Buffer, row: Value | int) -> Value:
+        """A row of a buffer."""
+        scope, offset, stride, track = buffer
 
         def first() -> Value:
             if scope == Scope.CHUNK:
                 return self.task + offset
             if scope == Scope.WINDOW:
                 return self.task + offset + self._slot(Task.ROW) * stride
-            start = self.task + self.plan.size + self._slot(Task.TAPE_ROWS) * offset
+            start = self.task + (self.plan.size + offset) + self.tape_rows * track
             return start + (self._slot(Task.ROW) + self._slot(Task.TAPE_SHIFT)) * stride
 
-        return self._once(node, first) + row * stride
+        return self._once(buffer, first) + row * stride
 
     def array(self, node: Node, row: Value) -> Value:
         """A row of the caller's array for an input or output."""

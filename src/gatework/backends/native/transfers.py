@@ -6,7 +6,7 @@ from gatework.backends.native import frame
 from gatework.backends.native.frame import Frame
 from gatework.backends.native.ir import INT, POINTER, Function, Module, Value, Variable
 from gatework.backends.native.memory import load_part, store_part
-from gatework.backends.native.plan import Plan, addends
+from gatework.backends.native.plan import Plan
 from gatework.graph import Node
 
 
@@ -76,9 +76,21 @@ def print_collect(module: Module, plan: Plan) -> Value:
     with f.loop(0, frame.number(slots, Frame.SHARES)) as share:
         task = frame.data(slots, Frame.SCRATCH) + share * frame.number(slots, Frame.SHARE_SIZE)
         for name, span in plan.totals.spans.items():
-            for node in addends(plan.graph.outputs[name]):
+            for node in _addends(plan.graph.outputs[name]):
                 collect(node, frame.data(slots, Frame.TOTALS) + span.start, task)
     return f.address
+
+
+def _addends(node: Node) -> list[Node]:
+    """The accumulated values that a shared output adds up."""
+    found, pending = [], [node]
+    while pending:
+        node = pending.pop()
+        if node.op == "add":
+            pending += node.args
+        elif node.op != "constant":
+            found.append(node)
+    return found
 
 
 def _add_rows(f: Function) -> None:

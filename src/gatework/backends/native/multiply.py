@@ -1,0 +1,37 @@
+"""What both kinds of matrix product are printed with: a loop over strips, and the multiply-adds of a tile."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from gatework.backends.native.functions import fma
+from gatework.backends.native.ir import Function, Value, Variable
+
+Sums = list[Variable]  # of one column, for each row of a tile
+
+
+def zeros(f: Function, count: int) -> Sums:
+    """Sums that start at zero."""
+    return [Variable(f.constant(f.vector, 0)) for _ in range(count)]
+
+
+def multiply_add(scalars: Sequence[Value], columns: Sequence[tuple[Value, Sums]]) -> None:
+    """The body of every product's inner loop: each column's sum for each row gains scalar * vector."""
+    vectors = [address.load(address.function.vector) for address, _ in columns]
+    for row, address in enumerate(scalars):
+        scalar = address.load("float").splat()
+        for vector, (_, sums) in zip(vectors, columns, strict=True):
+            sums[row].set(fma(scalar, vector, sums[row].get()))
+
+
+@contextmanager
+def each_strip(
+    vectors: int, step: Value, part: tuple[Value, Value] | None, reverse: Value | None = None
+) -> Iterator[tuple[Value, Value]]:
+    """Loop over all strips, or those of one (part, parts), giving the first vector of each and how many it has."""
+    f = step.function
+    start, stop = f.integer(0), (step + (vectors - 1)) // step
+    if part:
+        start, stop = (stop * (part[0] + end) // part[1] for end in (0, 1))
+    with f.loop(start, stop) as strip:
+        first = (strip if reverse is None else (start + stop - 1 - strip).where(reverse, strip)) * step
+        yield first, step.at_most(vectors - first)

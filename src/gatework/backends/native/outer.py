@@ -1,0 +1,69 @@
+"""Print weight gradients: sums of outer products over the rows of a window."""
+
+from dataclasses import dataclass
+
+from gatework.backends.native import tiles
+from gatework.backends.native.ir import Function, Value
+from gatework.backends.native.memory import Memory
+from gatework.backends.native.multiply import each_strip, multiply_add, zeros
+from gatework.backends.native.plan import CACHE_LINE
+from gatework.graph import Node
+
+TALL = tiles.HEIGHTS[0]
+FAR_HEIGHT = 2048  # a window of vectors this long does not stay in the second-level cache
+
+
+@dataclass(frozen=True)
+class _Outer:
+    """All that the code of a weight gradient depends on, so that gradients of one shape can share it."""
+
+    height: int
+    vectors: int
+    strips: tuple[int, ...]
+    down_stride: int
+    across_stride: int
+    sums_stride: int
+
+    def __call__(self, f: Function) -> None:
+        *_, part, parts = f.args
+        rest = self.height % TALL
+        with each_strip(self.vectors, f.integer(self.strips[0]), (part, parts)) as (first, size):
+            for vectors in self.strips:
+                with f.when(size.equals(vectors)):
+                    with f.loop(0, self.height - rest, TALL) as top:
+                        self._tile(f, top, TALL, first * f.lanes, vectors)
+                    if rest:
+                        self._tile(f, f.integer(self.height - rest), rest, first * f.lanes, vectors)
+
+    def _tile(self, f: Function, top: Value, rows: int, left: Value, vectors: int) -> None:
+        down, across, totals, count, _, _ = f.args
+        corner = totals + top * self.sums_stride + left
+        for row in range(rows):  # large totals are far away, and are needed only at the end
+            for column in range(0, vectors * f.lanes, CACHE_LINE):
+                (corner + (row * self.sums_stride + column)).prefetch()
+        sums = [zeros(f, rows) for _ in range(vectors)]
+        with f.loop(0, count) as k:
+            scalars, origin = down + top + k * self.down_stride, across + left + k * self.across_stride
+            if self.height >= FAR_HEIGHT:
+                (scalars + CACHE_LINE).prefetch()
+            multiply_add(
+                [scalars + row for row in range(rows)], [(origin + i * f.lanes, s) for i, s in enumerate(sums)]
+            )
+        for row in range(rows):
+            for i in range(vectors):
+                address = corner + (row * self.sums_stride + i * f.lanes)
+                address.store(address.load(f.vector) + sums[i][row].get())
+
+
+def print_outer(memory: Memory, node: Node) -> None:
+    """A weight gradient is a product whose depth is the rows of the window."""
+    f, plan = memory.function, memory.plan
+    accumulator = plan.accumulators[node]
+    down, across = node.args[::-1] if accumulator.transposed else node.args
+    vectors = plan.padded(across.width) // f.lanes
+    strips = tuple(strip.vectors for strip in tiles.tall_strips([{down: 1}], vectors, plan.target))
+    shape = _Outer(
+        down.width, vectors, strips, plan.buffers[down].stride, plan.buffers[across].stride, accumulator.stride
+    )
+    addresses = memory.kept(down, 0), memory.kept(across, 0), memory.task + accumulator.offset
+    f.call_routine(shape, *addresses, memory.count, memory.part, memory.parts)
