@@ -105,7 +105,7 @@ def test_a_job_too_large_for_memory_says_what_to_do(net):
 
 
 def test_work_is_divided_sensibly():
-    small, large = (Needs(0, 0, 0, 0, 32, cost, splits=cost > 10**5) for cost in (5000, 10**6))
+    small, large = (Needs(0, 0, 0, 0, 32, cost, splits=cost > 10**5, lanes=16) for cost in (5000, 10**6))
     assert share(Batch(4, 20), small, 64)[1:3] == (1, 1)
     assert share(Batch(1024, 500), small, 64)[1:3] == (64, 1)
     assert share(Batch(1, 100), large, 16)[1:3] == (1, 16)

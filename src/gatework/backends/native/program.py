@@ -26,7 +26,9 @@ from gatework.graph.serial import from_json, to_json
 Array = NDArray[Any]
 Arrays = dict[str, Array]
 
-LONG_WORK = 2**33  # multiply-adds for each thread; a longer job runs where Ctrl-C can stop it
+# Multiply-adds of vectors on each thread: a seventh of a second at full speed. A longer job runs where Ctrl-C can
+# stop it, which costs a few milliseconds.
+LONG_WORK = 2**30
 WORDS_PER_HAND = 2**16
 
 _FLOAT, _INTEGER = np.dtype(np.float32), np.dtype(np.int32)
@@ -112,13 +114,14 @@ class Program:
             return job
         sharing = share(batch, self._needs, get_threads())
         hands = max(1, min(get_threads(), self._needs.summed_size * sharing.shares // WORDS_PER_HAND))
+        slowdown = max(1, 16 // sharing.chunk)  # few rows wait for their weights
         leading = {axes: batch.shape(axes) for axes in Axes}
         job = _Job(
             sharing,
             [(name, leading[t.axes] + t.shape, _INTEGER if t.integer else _FLOAT) for name, t in self.types.items()],
             np.empty if lengths is None or joined else np.zeros,  # kernels do not write the padding
             sharing.shares * sharing.share_size,
-            sharing.work >= sharing.shares * LONG_WORK,
+            sharing.work * slowdown >= sharing.shares * self._needs.lanes * LONG_WORK,
             max(sharing.shares, sharing.team, hands) - 1,
             _JOB.pack(hands, id(sharing.sequences), *sharing[1:6], joined),
         )
@@ -190,10 +193,7 @@ def _load(description: str, processor: target.Target) -> Program:
 
     def build() -> bytes:
         plan = Plan(graph, processor)
-        needs = Needs(
-            plan.size, plan.tape_width, plan.packed_size, len(plan.cleared), plan.least_chunk, plan.cost, plan.splits
-        )
-        return json.dumps(needs).encode() + b"\n" + assemble(print_program(plan))
+        return json.dumps(Needs.of(plan)).encode() + b"\n" + assemble(print_program(plan))
 
     needs, _, object_file = remembered(f"{processor} {description}", build).partition(b"\n")
     return Program(graph, Needs(*json.loads(needs)), Code(object_file, "pack", "run"))

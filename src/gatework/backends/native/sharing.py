@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gatework.backends.layout import round_up
 from gatework.backends.native.frame import CHUNK
-from gatework.backends.native.plan import MAX_TEAM
+from gatework.backends.native.plan import MAX_TEAM, Plan
 from gatework.graph import Axes, Shape
 
 MIN_WORK = 2**21  # multiply-adds that repay waking a thread
@@ -53,6 +53,13 @@ class Needs(NamedTuple):
     least_chunk: int
     cost: int
     splits: bool
+    lanes: int
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Needs":
+        """The part of a plan that is kept beside its code."""
+        sizes = plan.size, plan.tape_width, plan.packed_size, len(plan.cleared)
+        return cls(*sizes, plan.least_chunk, plan.cost, plan.splits, plan.target.lanes)
 
 
 class Sharing(NamedTuple):
