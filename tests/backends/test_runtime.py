@@ -95,7 +95,7 @@ def test_truncated_training_needs_memory_for_one_window(net):
     x, y = np.zeros((1, 100_000, 8), np.float32), np.broadcast_to(np.zeros(32, np.float32), (1, 100_000, 32))
     trainer.fit(x[:, :200], y[:, :200], epochs=1, truncate=100, progress=False)
     whole_tape = 100_000 * 32 * 4 * 5
-    assert peak_bytes(lambda: trainer.fit(x, y, epochs=1, truncate=100, progress=False)) < whole_tape / 10
+    assert peak_bytes(lambda: trainer.fit(x, y, epochs=1, truncate=100, progress=False)) < whole_tape / 50
 
 
 def test_a_job_too_large_for_memory_says_what_to_do(net):

@@ -170,8 +170,8 @@ class Batches:
 def require_targets(data: Examples | Batches, purpose: str) -> None:
     """Refuse examples whose loss could only be NaN. They are read up to the first that counts."""
     pieces = large_batches(data)
-    if isinstance(data, Examples) and len(data.chosen):  # the first sequence nearly always settles it
-        pieces = chain(data.pieces(data.chosen[:1], Batching(1)), pieces)
+    if isinstance(data, Examples) and len(data.chosen):  # the first few steps nearly always settle it
+        pieces = chain(data.pieces(data.chosen[:1], Batching(1, truncate=1000)), pieces)
     if not any((~np.isnan(piece.arrays["target"]) & (piece.arrays.get("weight", 1) > 0)).any() for piece in pieces):
         raise no_targets(purpose)
 

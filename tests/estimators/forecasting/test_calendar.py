@@ -1,4 +1,5 @@
 import json
+from datetime import tzinfo
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 from pandas.tseries.holiday import USFederalHolidayCalendar
 
 from gatework.estimators.forecasting.calendar import Calendar
-from gatework.estimators.forecasting.frequency import infer_calendar
+from gatework.estimators.forecasting.frequency import _zone_name, infer_calendar
 
 SEASONS = {
     "100ms": (36_000, 864_000, 6_048_000, 315_360_000),
@@ -90,6 +91,17 @@ def test_clock_changes(zone, frequency, end):
     if frequency == "6h" and end == "2021-11-09":
         times = pd.date_range(end=end, periods=300, freq=frequency).tz_localize(zone)
     assert assert_continues(times).zone in ("Europe/Berlin", "UTC+05:30")
+
+
+def test_a_zone_from_a_windows_path_has_its_plain_name():
+    class Zone(tzinfo):
+        def utcoffset(self, _):
+            return None
+
+        def __repr__(self):
+            return "tzfile({!r})".format("C:\\conda\\share\\zoneinfo\\Europe/Berlin")
+
+    assert _zone_name(Zone()) == "Europe/Berlin"
 
 
 @pytest.mark.parametrize("frequency", ["h", "D", "W", "M", "Q", "Q-MAR", "Y"])

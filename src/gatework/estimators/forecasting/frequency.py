@@ -139,4 +139,5 @@ def _zone_name(zone: tzinfo | None) -> str | None:
         return None
     if (offset := zone.utcoffset(None)) is not None:
         return str(timezone(offset))
-    return re.sub(r"^tzfile\('(?:.*zoneinfo/)?(.*)'\)$", r"\1", str(zone))
+    name = re.sub(r"\\+", "/", str(zone))  # dateutil shows a file's path
+    return re.sub(r"^tzfile\('(?:.*zoneinfo/)?(.*)'\)$", r"\1", name)
