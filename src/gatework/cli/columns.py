@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gatework.cli.quoting import listing, quote
 from gatework.cli.readers import Table, read_time
+from gatework.quoting import listing, quote
 
 TARGET_NAME = re.compile(r"(?i)label|class|target|category|y|output")
 ID_NAME = re.compile(r"(?i)(.*[ _])?id|index|row|unnamed.*|no\.?|#")

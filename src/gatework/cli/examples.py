@@ -7,9 +7,9 @@ import numpy as np
 
 from gatework.cli.columns import Columns, Rows, likely_target
 from gatework.cli.output import note
-from gatework.cli.quoting import quote
 from gatework.cli.readers import Table, read_conllu, read_ts
 from gatework.cli.source import Source
+from gatework.quoting import quote
 
 
 @dataclass(frozen=True)

@@ -31,4 +31,4 @@ def export(
             raise ValueError("expected --lengths and --state only for an .onnx file, and --name only for a .h file")
         case _:
             raise ValueError(f"expected a file name that ends in .onnx or .h, got {output.name!r}")
-    note(f"Wrote {output}.")
+    note(f"saved {str(output)!r}")

@@ -11,10 +11,10 @@ import gatework as gw
 from gatework.cli.columns import Columns
 from gatework.cli.output import note
 from gatework.cli.queries import read_queries, read_sentences
-from gatework.cli.quoting import listing
 from gatework.cli.readers import select_history
 from gatework.cli.source import Source
 from gatework.estimators.text.whole import StringModel
+from gatework.quoting import listing
 
 Result = tuple[Sequence[str], Iterable[Sequence[Any]]]  # a header and rows
 

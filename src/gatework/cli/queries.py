@@ -9,12 +9,12 @@ import numpy as np
 
 from gatework.cli.columns import TARGET_NAME, Columns
 from gatework.cli.output import note
-from gatework.cli.quoting import listing, quote
 from gatework.cli.readers import Table, read_conllu, read_ts, read_ucr
 from gatework.cli.readers.cells import MISSING
 from gatework.cli.readers.numbers import NUMBER
 from gatework.cli.source import Source
 from gatework.estimators.text.spelling import split_words
+from gatework.quoting import listing, quote
 
 
 @dataclass(frozen=True)

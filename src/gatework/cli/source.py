@@ -8,8 +8,8 @@ from typing import Any
 
 from gatework.cli.columns import Columns
 from gatework.cli.output import note
-from gatework.cli.quoting import quote
 from gatework.cli.readers import Table, begins_as_ucr, read_table, read_text, read_ucr
+from gatework.quoting import quote
 
 
 @dataclass(frozen=True)

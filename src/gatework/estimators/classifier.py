@@ -11,13 +11,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from gatework.estimators.committee import Targets
-from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, listing
+from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree
 from gatework.estimators.opinions import weigh_for_classes
 from gatework.estimators.series.inputs import SeriesEstimator
 from gatework.estimators.series.whole import SeriesModel
 from gatework.estimators.text.whole import StringModel
 from gatework.language.cell import Cell
 from gatework.network.data import Array
+from gatework.quoting import listing
 from gatework.storage import Tree
 
 

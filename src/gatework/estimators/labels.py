@@ -1,14 +1,11 @@
-"""Labels that are strings, numbers or booleans, as given, in messages and in files."""
+"""Labels that are strings, numbers or booleans, as given and in files."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gatework.network.data import Array
 from gatework.storage import Tree
-
-MOST_LISTED = 20
 
 
 def label_array(labels: list[Any]) -> Array:
@@ -18,12 +15,6 @@ def label_array(labels: list[Any]) -> Array:
     if len(kinds) > 1 or array.dtype == object or (array != array).any():
         raise ValueError("expected labels that are all strings or all numbers, with none missing")
     return array
-
-
-def listing(labels: Sequence[Any]) -> str:
-    """The first few labels or names, quoted."""
-    shown = [*map(repr, labels[:MOST_LISTED]), "..."] if len(labels) > MOST_LISTED else map(repr, labels)
-    return ", ".join(shown) or "none"
 
 
 def labels_to_tree(labels: Array) -> Tree:

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.base import Estimator
 from gatework.estimators.fitting import Fitting
-from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree, listing
+from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree
 from gatework.estimators.lessons import BATCH_SIZE, Lessons, make_trainer, teach
 from gatework.estimators.sizing import round_width, work_per_step
 from gatework.estimators.text.spelling import Forgetting, Vocabulary, word_features
@@ -17,6 +17,7 @@ from gatework.layers import Bidirectional, Dense, Dropout
 from gatework.losses import CROSS_ENTROPY
 from gatework.network import Network, Sequential
 from gatework.network.data import Array
+from gatework.quoting import listing
 from gatework.storage import Tree
 
 EPOCHS = 40

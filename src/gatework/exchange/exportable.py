@@ -7,7 +7,7 @@ from gatework.network import Network
 from gatework.passes.simplify import simplify
 
 NOT_ONE_NETWORK = {  # by name, since the estimators stand above this package
-    "Forecaster": "its scaling, calendar features and intervals are computed outside its networks",
+    "Forecaster": "its scaling, seasons and intervals are computed outside its networks",
     "SequenceClassifier": "it blends several models",
     "SequenceRegressor": "with one target for each sequence it blends several models, and before fit it has none",
     "SequenceTagger": "its vocabulary is outside its network; its network_ attribute can be exported",

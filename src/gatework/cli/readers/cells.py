@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gatework.cli.quoting import quote
+from gatework.quoting import quote
 
 MISSING = re.compile(r"(?i)|n\.?[ad]\.?|n/a|nan|nat|<na>|null|none|missing|[-–—?:]+|\.+|#(n/a|nv|[a-z/0]+[!?])")
 

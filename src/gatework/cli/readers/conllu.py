@@ -4,8 +4,8 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from gatework.cli.quoting import quote
 from gatework.cli.readers.text import read_text
+from gatework.quoting import quote
 
 FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 

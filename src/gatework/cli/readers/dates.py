@@ -6,8 +6,8 @@ from datetime import date, timezone
 import numpy as np
 import pandas as pd
 
-from gatework.cli.quoting import quote
 from gatework.cli.readers.cells import distinct, mostly, require, sample, spread
+from gatework.quoting import quote
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "

@@ -7,10 +7,10 @@ from statistics import median_high
 
 import pandas as pd
 
-from gatework.cli.quoting import quote
 from gatework.cli.readers.cells import MISSING, mostly, tidy
 from gatework.cli.readers.dates import CLOCK, DATE
 from gatework.cli.readers.numbers import NUMBER
+from gatework.quoting import quote
 
 HEAD = 200  # rows examined to find the layout
 _UNITS = re.compile(r"(?i)[(\[].*[)\]]|[%°$€£].?|units?|[kmµ](g|m|l|s|w|wh|v|pa)|ppm|pcs|usd|eur|m/s|y+-m+-d+")

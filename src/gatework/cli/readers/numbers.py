@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from gatework.cli.quoting import listing, quote
 from gatework.cli.readers.cells import MISSING, distinct, require, spread
+from gatework.quoting import listing, quote
 
 UNIT = r"[$€£¥₹₽₩%]"
 # Loose on purpose: "12 kg" makes a column numeric, so that it is refused rather than passed over.

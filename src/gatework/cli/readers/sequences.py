@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gatework.cli.quoting import listing, quote
 from gatework.cli.readers.cells import MISSING, mostly
 from gatework.cli.readers.layout import USUAL_NAME, numbers_columns
 from gatework.cli.readers.numbers import NUMBER
 from gatework.cli.readers.text import read_text
+from gatework.quoting import listing, quote
 
 Values = NDArray[np.float64]
 

@@ -9,13 +9,13 @@ from typing import BinaryIO
 import pandas as pd
 
 from gatework import extras
-from gatework.cli.quoting import listing, quote
 from gatework.cli.readers.cells import distinct, mostly, require, sample, tidied, tidy
 from gatework.cli.readers.dates import DATE
 from gatework.cli.readers.delimited import require_header_width, split_cells
 from gatework.cli.readers.layout import HEAD, Layout, find_layout, trim_footer
 from gatework.cli.readers.numbers import NUMBER, decimal_mark, parse_numbers
 from gatework.cli.readers.text import read_text
+from gatework.quoting import listing, quote
 
 
 @dataclass

@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from gatework.cli.quoting import listing, quote
 from gatework.cli.readers.cells import require, tidied
 from gatework.cli.readers.dates import dotted_months, parse_dates
 from gatework.cli.readers.table import Table
 from gatework.estimators.forecasting.times import digit_dates
+from gatework.quoting import listing, quote
 
 DATE_NAME = re.compile(r"(?i)(.*[ _])?(date|datetime|timestamp|datum|fecha|ds)")
 PARTS = ("year", "quarter", "month", "day", "hour", "minute")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gatework.estimators.forecasting.series import Values
-from gatework.estimators.labels import listing
+from gatework.quoting import listing
 
 MOST_LEVELS = 200  # of a covariate that is text
 

@@ -16,9 +16,9 @@ from gatework.estimators.forecasting.panel import Panel
 from gatework.estimators.forecasting.series import Series
 from gatework.estimators.forecasting.tables import as_table
 from gatework.estimators.forecasting.times import distinct_times
-from gatework.estimators.labels import listing
 from gatework.language.cell import Cell
 from gatework.language.model import check_size
+from gatework.quoting import listing
 from gatework.storage import Tree
 
 LONGEST_HORIZON = 10_000

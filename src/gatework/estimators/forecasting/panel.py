@@ -12,7 +12,7 @@ from gatework.estimators.forecasting.frequency import infer_calendar
 from gatework.estimators.forecasting.intervals import BANDS
 from gatework.estimators.forecasting.series import Series, Values, pack, unpack
 from gatework.estimators.forecasting.times import Ints, as_times, show
-from gatework.estimators.labels import listing
+from gatework.quoting import listing
 from gatework.storage import Tree
 
 MOST_STEPS_PER_ROW = 20  # once the grid has a million steps

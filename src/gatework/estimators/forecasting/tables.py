@@ -9,7 +9,7 @@ import pandas as pd
 
 from gatework.estimators.forecasting.columns import Columns, find_time, holds_dates
 from gatework.estimators.forecasting.series import Values
-from gatework.estimators.labels import listing
+from gatework.quoting import listing
 
 
 def as_table(data: Any, roles: Columns) -> tuple[pd.DataFrame, Columns]:
