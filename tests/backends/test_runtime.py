@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import llvmlite.binding as llvm
@@ -18,7 +19,7 @@ import pytest
 from oracles import assert_close
 
 import gatework as gw
-from gatework.backends.native import Batch, cache, jit, scratch, threads
+from gatework.backends.native import Batch, cache, jit, program, scratch, threads
 from gatework.backends.native.board import print_workers
 from gatework.backends.native.driver import print_program
 from gatework.backends.native.plan import Plan
@@ -66,6 +67,20 @@ def test_ctrl_c_ends_a_kernel_that_would_run_for_hours():
     with pytest.raises(KeyboardInterrupt):
         net(np.broadcast_to(np.float32(np.ones(8)), (2, 10**10, 8)))
     np.testing.assert_array_equal(net(short), before)
+
+
+def test_a_kernel_that_outlasts_its_call_keeps_its_memory(net, rng, monkeypatch):
+    """A second Ctrl-C ends the wait for a long job, whose thread then has the only claim on what it uses."""
+    compiled, left_running = net.programs.forward, []
+    weights = compiled.pack(net.params.flat.copy())
+    monkeypatch.setattr(program, "LONG_WORK", 0)
+    monkeypatch.setattr(program, "_interruptibly", lambda *args: left_running.extend(args))
+    monkeypatch.setattr(scratch, "give_back", lambda memory: used.append(weakref.ref(memory)))
+    arrays, used = {"x": rng.normal(size=(1, 5, 8))}, []
+    compiled.run(weights, arrays, Batch(1, 5, np.array([5])))
+    used += map(weakref.ref, [*weights, *arrays.values()])
+    del weights, arrays
+    assert [array() is not None for array in used] == [True] * 5
 
 
 def test_denormals_are_flushed_inside_kernels_only():

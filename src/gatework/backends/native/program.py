@@ -88,8 +88,9 @@ class Program:
         memory = scratch.take(job.scratch_size)
         cancel = _NO_CANCEL.copy() if job.is_long else _NO_CANCEL
         slots = self._frame(weights, arrays, job, totals, memory, cancel)
-        if job.is_long:
-            _interruptibly(partial(pool.call, self._code, "run", slots, job.helpers), cancel)
+        if job.is_long:  # after a second Ctrl-C, the kernel's thread outlasts this call
+            call = partial(pool.call, self._code, "run", slots, job.helpers)
+            _interruptibly(_owning(call, weights, dict(arrays), job, totals, memory, cancel), cancel)
         else:
             pool.call(self._code, "run", slots, job.helpers)
         scratch.give_back(memory)
@@ -104,8 +105,7 @@ class Program:
             return partial(self.run, weights, arrays, batch)
         alone = partial(self._code.call, "run", NO_BOARD + slots)
         call = partial(pool.call, self._code, "run", slots, job.helpers) if job.helpers else alone
-        vars(call)["keeps_alive"] = weights, dict(arrays), job, memory
-        return call
+        return _owning(call, weights, dict(arrays), job, memory)
 
     def _job(self, batch: Batch) -> _Job:
         size, steps, lengths, joined, only = batch
@@ -164,6 +164,12 @@ def has_rows(array: Array) -> bool:
 def _check_flat(name: str, flat: Floats | None, size: int) -> None:
     if flat is None or flat.dtype != _FLOAT or flat.strides != (4,) or flat.size < size:
         raise ValueError(f"expected the {name} as one buffer of {size} float32 numbers")
+
+
+def _owning(call: Callable[[], None], *objects: object) -> Callable[[], None]:
+    """A frame holds only addresses, so a call of it must keep their objects alive."""
+    vars(call)["keeps_alive"] = objects
+    return call
 
 
 def _interruptibly(work: Callable[[], None], cancel: Array) -> None:
