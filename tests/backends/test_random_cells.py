@@ -16,8 +16,10 @@ from oracles import assert_close, assert_matches_reference, randomize
 import gatework as gw
 from gatework import Biases, Gains, Input, State, Vec, Weights, t
 from gatework.backends import reference
-from gatework.backends.native import driver, fusion, program, scratch, sharing, target
+from gatework.backends.native import driver, fusion, outer, program, scratch, sharing, target
+from gatework.backends.native.plan import Plan
 from gatework.graph import Axes
+from gatework.losses import Objective
 from gatework.network.data import dropout_keys
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="guard pages need mprotect")
@@ -158,6 +160,39 @@ def test_native_equals_reference(seed, inputs, widths, form, lengths, copies, th
         patch.setattr(driver, "PART_WORK", 1000)
         guard_every_buffer(patch, at_end)
         assert_matches_reference(net, x, lengths, rng, 5e-4)
+
+
+@gw.cell
+def Nested(x: Input, h: State, c: State, W: Weights, U: Weights) -> Vec:
+    """Slow functions wait for others, both in a kernel that a team divides and in one that has a reduction."""
+    gate = gw.sigmoid(W.g @ x[t] + U.g @ h[t - 1])
+    c[t] = gw.tanh(gate * c[t - 2] + gw.tanh(W.c @ x[t] + U.c @ h[t - 2]))
+    h[t] = gate * gw.tanh(gw.layer_norm(gw.exp(gw.tanh(W.h @ x[t] + U.h @ c[t]))))
+    return gw.concat(h[t][3:], c[t][:5])
+
+
+@pytest.mark.parametrize("processor", PROCESSORS, ids=lambda processor: processor.cpu)
+def test_paths_that_random_cells_seldom_take(processor, rng, monkeypatch):
+    monkeypatch.setattr(target, "current", processor)
+    monkeypatch.setattr(sharing, "MIN_WORK", 1)
+    monkeypatch.setattr(driver, "PART_WORK", 1000)
+    net = randomize(gw.Sequential(37, [Nested(1, h=130, c=130), gw.Dense(2051), gw.Dense(70)], seed=0), rng)
+    graph = net.programs.graph()
+    plan = Plan(Objective("mse", 70, False).graph(graph, list(graph.parameters), ["x"]), processor)
+    in_parts = [kernel for kernel in plan.kernels if len(kernel.bodies) == 2]
+    assert any(kernel.splits for kernel in in_parts)
+    assert any(node.op == "sum" for kernel in in_parts for node in kernel.whole.results)
+    assert any(not kernel.bodies for kernel in plan.kernels)
+    assert any(kernel.streams_weights for kernel in plan.kernels)
+    assert plan.read_ahead
+    heights = [node.args[plan.accumulators[node].transposed].width for node in plan.graph.find("outer")]
+    assert max(heights) >= outer.FAR_HEIGHT
+
+    # Odd numbers of rows, which tiles round up, at both ends of a full window and of a full chunk.
+    guard_every_buffer(monkeypatch, at_end=True)
+    for threads, lengths in [(1, [131]), (3, [129]), (3, [45, 42, 40]), (1, [2] * 63 + [1, 1]), (2, [3] * 7 + [0] * 2)]:
+        gw.set_threads(threads)
+        assert_matches_reference(net, rng.normal(size=(len(lengths), max(lengths), 37)), np.array(lengths), rng, 2e-4)
 
 
 def test_dropout_masks_equal_the_reference(rng):
