@@ -62,6 +62,10 @@ def test_a_header_of_numbers_is_not_a_series(header):
         ("1 2 1", None, ["1", "2"], None),
         ("1 5 6", 3, ["1", "2"], None),
         ("0.5 5 6", 2, ["1", "2"], None),
+        ("0 5 6\n0 7 8 9", None, ["0", "1"], None),
+        ("0 5 6\n0 7 8", 9, ["0", "1"], None),
+        ("0 5 6\n0 7 8", 2, ["0", "1"], [5, 6]),
+        ("0 5 6\n1 7 8 9", None, ["0", "1"], [5, 6]),
     ],
 )
 def test_the_first_field_is_a_label_only_on_evidence(line, length, classes, series):

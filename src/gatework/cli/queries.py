@@ -60,7 +60,8 @@ def _has_labels(source: Source, length: int | None, classes: Collection[str]) ->
     may_be_short = bool(re.search(r"(?im)(\t|nan)$", source.text()))  # a line that ends in a missing value
     yes = are_classes or lengths == {length}
     no = are_fractions or ({each + 1 for each in lengths} == {length} and not may_be_short)
-    if yes == no and not are_words:
+    may_be_origin = len(firsts) == 1 < len(labels) and lengths != {length}  # as when all series start at 0
+    if (yes == no or (yes and may_be_origin)) and not are_words:
         raise ValueError(
             f"cannot tell whether {quote(labels[0])} is the first series' label or its first value; "
             "give --labelled or --unlabelled"
