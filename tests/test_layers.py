@@ -14,6 +14,13 @@ def test_pooling_and_lists():
     assert_close(STEPS(ragged)[1], STEPS(X)[1, :4])
 
 
+def test_both_directions_are_pooled_over_their_real_steps():
+    layer = gw.Bidirectional(gw.GRU(2))
+    steps = gw.Sequential(3, [layer], seed=0)(X, [12, 5])[1, :5]
+    pooled = gw.Sequential(3, [layer, gw.Parallel([gw.Mean(), gw.Max()])], seed=0)(X, [12, 5])[1]
+    assert_close(pooled, np.r_[steps.mean(0), steps.max(0)])
+
+
 def test_last_takes_each_directions_own_end():
     layers = [gw.Bidirectional(gw.GRU(2)), gw.Dropout(0.5)]
     steps = gw.Sequential(3, layers, seed=0)(X, [12, 5])

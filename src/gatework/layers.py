@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from itertools import accumulate
+from itertools import accumulate, groupby
 from operator import add
 from typing import Any
 
@@ -130,10 +130,14 @@ class _Pooling(Block):
     def build(self, x: Signal, scope: Scope) -> Signal:
         if x.node.axes != Axes.STEP:
             raise ValueError(f"{self} has no time axis to pool over: an earlier layer has already pooled it")
-        return Signal.of(self.pool(x))
+        # Features are pooled in the direction that they were computed in, so none has to wait in memory.
+        runs = [(sum(width for width, _ in run), way) for way, run in groupby(x.runs, key=lambda run: run[1])]
+        starts = accumulate((width for width, _ in runs), initial=0)
+        parts = [(ops.part(x.node, start, width), way) for start, (width, way) in zip(starts, runs, strict=False)]
+        return Signal.of(ops.concat([self.pool(*part) for part in parts]))
 
     @abstractmethod
-    def pool(self, x: Signal) -> Node:
+    def pool(self, x: Node, direction: int) -> Node:
         """One vector for each sequence."""
 
     def __repr__(self) -> str:
@@ -143,23 +147,21 @@ class _Pooling(Block):
 class Last(_Pooling):
     """The final step of each sequence. For features that were computed backward, that is the first."""
 
-    def pool(self, x: Signal) -> Node:
-        starts = accumulate((width for width, _ in x.runs), initial=0)
-        parts = [(ops.part(x.node, start, width), way) for start, (width, way) in zip(starts, x.runs, strict=False)]
-        return ops.concat([ops.final(ops.close(ops.open_delay(part.width, way), part)) for part, way in parts])
+    def pool(self, x: Node, direction: int) -> Node:
+        return ops.fold(lambda _: x, x.width, direction)
 
 
 class Mean(_Pooling):
     """The mean over the real steps of each sequence."""
 
-    def pool(self, x: Signal) -> Node:
-        total, steps = self._sum(x.node), self._sum(ops.part(x.node, 0, 1).constant(1))
+    def pool(self, x: Node, direction: int) -> Node:
+        total, steps = self._sum(x, direction), self._sum(ops.part(x, 0, 1).constant(1), direction)
         return total / ops.broadcast(steps.map("maximum", 1), total.type)
 
     @staticmethod
-    def _sum(value: Node) -> Node:
+    def _sum(value: Node, direction: int) -> Node:
         """Kahan's summation: the low bits that each addition loses are carried along, or a long sum would drift."""
-        total, lost = ops.open_delay(value.width), ops.open_delay(value.width)
+        total, lost = ops.open_delay(value.width, direction), ops.open_delay(value.width, direction)
         term = value + lost
         following = total + term
         ops.close(lost, term - (following - total))
@@ -169,10 +171,10 @@ class Mean(_Pooling):
 class Max(_Pooling):
     """The largest value of each feature over the real steps of each sequence."""
 
-    def pool(self, x: Signal) -> Node:
-        begun = ops.open_delay(1)
-        begun = ops.broadcast(ops.close(begun, begun.constant(1)), x.node.type)
-        return ops.fold(lambda largest: begun.map("select", x.node.map("maximum", largest), x.node), x.node.width)
+    def pool(self, x: Node, direction: int) -> Node:
+        begun = ops.open_delay(1, direction)
+        begun = ops.broadcast(ops.close(begun, begun.constant(1)), x.type)
+        return ops.fold(lambda largest: begun.map("select", x.map("maximum", largest), x), x.width, direction)
 
 
 def _side_by_side(signals: Sequence[Signal]) -> Signal:

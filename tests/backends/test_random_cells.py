@@ -195,6 +195,18 @@ def test_paths_that_random_cells_seldom_take(processor, rng, monkeypatch):
         assert_matches_reference(net, rng.normal(size=(len(lengths), max(lengths), 37)), np.array(lengths), rng, 2e-4)
 
 
+@pytest.mark.parametrize("processor", PROCESSORS, ids=lambda processor: processor.cpu)
+def test_stacked_matrices_stay_within_their_own_loop(processor, rng, monkeypatch):
+    monkeypatch.setattr(target, "current", processor)
+    net = randomize(gw.Sequential(35, [gw.Bidirectional(gw.LSTM(9)), gw.Mean()], seed=0), rng)
+    plan = Plan(net.programs.graph(), processor)
+    assert [stack.type.shape for stack in plan.graph.find("stack")] == [(4 * 9, 35)] * 2
+    assert plan.tape_width == plan.padded(35)  # the input alone
+    guard_every_buffer(monkeypatch, at_end=True)
+    for lengths in [131], [7, 7, 5, 0, 1]:
+        assert_matches_reference(net, rng.normal(size=(len(lengths), max(lengths), 35)), np.array(lengths), rng, 2e-5)
+
+
 def test_dropout_masks_equal_the_reference(rng):
     @gw.cell
     def Masked(x: Input) -> Vec:

@@ -32,7 +32,13 @@ def product(matrix: Node, vector: Node, *, transposed: bool = False) -> Node:
 
 
 def part(value: Node, start: int, width: int) -> Node:
-    """value[start : start + width]."""
+    """value[start : start + width], from the one piece that holds it all if the value is a concat."""
+    offset = start
+    for piece in value.args if value.op == "concat" else ():
+        if 0 <= offset <= piece.width - width:
+            value, start = piece, offset
+            break
+        offset -= piece.width
     return value if width == value.width else Node("slice", (value,), value.type.with_width(width), start)
 
 

@@ -55,7 +55,7 @@ class Phase:
 def is_free(node: Node) -> bool:
     """Whether a node has no place, since any phase can have it for the price of a load."""
     leaf = node.args[0] if node.op == "broadcast" else node
-    return leaf.op in ("input", "parameter", "constant", "iota")
+    return leaf.op in ("input", "parameter", "stack", "constant", "iota")
 
 
 def add_moves(graph: Graph) -> Graph:

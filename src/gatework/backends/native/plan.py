@@ -18,6 +18,7 @@ from gatework.graph.signatures import terms
 from gatework.passes.merge import merge_products
 from gatework.passes.schedule import add_moves
 from gatework.passes.simplify import simplify
+from gatework.passes.stack import stack_products
 
 CACHE_LINE = 16
 MAX_TEAM = 32
@@ -50,7 +51,7 @@ class Plan:
         self.arrays = {name: index for index, name in enumerate(self.array_types)}
         self.parameters = Layout(graph.parameters)
         self.totals = frame.totals_layout(graph)
-        self.graph = graph = add_moves(merge_products(simplify(graph)))
+        self.graph = graph = add_moves(stack_products(merge_products(simplify(graph)), target.lanes))
         self.kernels, scopes = fuse(graph, target)
         # Large weights are read from far away, so each visit should serve many rows.
         looped_weights = max((kernel.weights for kernel in self.kernels if kernel.place.looped), default=0)

@@ -19,10 +19,13 @@ def print_pack(module: Module, plan: Plan) -> Value:
     f = module.function("pack_part", POINTER, INT, INT)
     slots, part, parts = f.args
     for (matrix, transposed), offset in plan.panels.items():
-        source = frame.data(slots, Frame.PARAMETERS) + plan.parameters.start(matrix.attr)
-        outputs, inputs = matrix.type.shape[:: -1 if transposed else 1]
+        pieces = matrix.args or (matrix,)  # of a stack
+        starts = f.allocate(f"[{len(pieces)} x i64]")
+        for index, piece in enumerate(pieces):
+            starts.slot(index).store(f.integer(plan.parameters.start(piece.attr)))
+        sources = frame.data(slots, Frame.PARAMETERS), starts, pieces[0].type.shape[0]
         panels = frame.data(slots, Frame.PACKED) + offset
-        f.call_routine(_PackMatrix(transposed), panels, source, outputs, inputs, part, parts)
+        f.call_routine(_PackMatrix(transposed), panels, *sources, *matrix.type.shape, part, parts)
     return f.address
 
 
@@ -32,15 +35,20 @@ class _PackMatrix:
 
     def __call__(self, f: Function) -> None:
         """Copy square blocks. Past the matrix's last row that row is read again, to stay inside the buffer."""
-        panels, matrix, outputs, inputs, part, parts = f.args
+        panels, parameters, starts, piece_height, height, width, part, parts = f.args
         lanes = f.lanes
-        panel_size = (inputs + (lanes - 1)) // lanes * lanes * lanes
-        with f.loop(*_my_part((outputs + (lanes - 1)) // lanes, part, parts)) as panel, f.loop(0, inputs, lanes) as k:
-            (top, height), (left, width) = [(panel * lanes, outputs), (k, inputs)][:: -1 if self.transposed else 1]
-            block = [(matrix + (top + i).at_most(height - 1) * width + left).load(f.vector) for i in range(lanes)]
-            corner = panels + panel * panel_size + k * lanes
-            for i, vector in enumerate(block if self.transposed else _transpose(block)):
-                (corner + i * lanes).store(vector)
+        down, across = ((size + (lanes - 1)) // lanes for size in (height, width))
+        with f.loop(*_my_part(down, part, parts)) as band:
+            rows = []
+            for i in range(lanes):
+                row = (band * lanes + i).at_most(height - 1)
+                piece = row // piece_height
+                rows.append(parameters + frame.number(starts, piece) + (row - piece * piece_height) * width)
+            with f.loop(0, across) as left:
+                block = [(row + left * lanes).load(f.vector) for row in rows]
+                corner = panels + (left * down + band if self.transposed else band * across + left) * (lanes * lanes)
+                for i, vector in enumerate(block if self.transposed else _transpose(block)):
+                    (corner + i * lanes).store(vector)
 
 
 def _transpose(rows: list[Value]) -> list[Value]:
