@@ -15,7 +15,7 @@ import numpy as np
 
 import gatework as gw
 from benchmarks.cold import run_cold
-from gatework.cli.readers import read_conllu, read_text, read_ts
+from gatework.io import read_conllu, read_text, read_ts
 
 SERIES = "JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand"
 

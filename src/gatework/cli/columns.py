@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gatework.cli.readers import Table, read_time
+from gatework.io import Table, read_time
 from gatework.quoting import listing, quote
 
 TARGET_NAME = re.compile(r"(?i)label|class|target|category|y|output")

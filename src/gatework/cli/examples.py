@@ -7,8 +7,8 @@ import numpy as np
 
 from gatework.cli.columns import Columns, Rows, likely_target
 from gatework.cli.output import note
-from gatework.cli.readers import Table, read_conllu, read_ts
 from gatework.cli.source import Source
+from gatework.io import Table, read_conllu, read_ts
 from gatework.quoting import quote
 
 

@@ -56,9 +56,9 @@ def forecast(
     check_plot(plot)
 
     from gatework.cli.predictions import forecast_rows
-    from gatework.cli.readers import read_table, select_history
     from gatework.cli.verdict import held_out_check
     from gatework.estimators.forecasting.forecaster import Forecaster
+    from gatework.io import read_table, select_history
 
     table = read_table(file, encoding=encoding, decimal=decimal, sheet=sheet)
     history = select_history(table, time=time, target=target or (), series=series, known=known or (), dayfirst=dayfirst)

@@ -11,9 +11,9 @@ import gatework as gw
 from gatework.cli.columns import Columns
 from gatework.cli.output import note
 from gatework.cli.queries import read_queries, read_sentences
-from gatework.cli.readers import select_history
 from gatework.cli.source import Source
 from gatework.estimators.text.whole import StringModel
+from gatework.io import select_history
 from gatework.quoting import listing
 
 Result = tuple[Sequence[str], Iterable[Sequence[Any]]]  # a header and rows

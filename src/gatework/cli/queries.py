@@ -9,11 +9,11 @@ import numpy as np
 
 from gatework.cli.columns import TARGET_NAME, Columns
 from gatework.cli.output import note
-from gatework.cli.readers import Table, read_conllu, read_ts, read_ucr
-from gatework.cli.readers.cells import MISSING
-from gatework.cli.readers.numbers import NUMBER
 from gatework.cli.source import Source
 from gatework.estimators.text.spelling import split_words
+from gatework.io import Table, read_conllu, read_ts, read_ucr
+from gatework.io.cells import MISSING
+from gatework.io.numbers import NUMBER
 from gatework.quoting import listing, quote
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from gatework.cli.columns import Columns
 from gatework.cli.output import note
-from gatework.cli.readers import Table, begins_as_ucr, read_table, read_text, read_ucr
+from gatework.io import Table, begins_as_ucr, read_table, read_text, read_ucr
 from gatework.quoting import quote
 
 

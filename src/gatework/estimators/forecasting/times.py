@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gatework.io.dates import digit_dates
+
 Ints = NDArray[np.int64]
 
 
@@ -31,19 +33,6 @@ def as_times(times: Any, *, digits: bool = True) -> pd.Index:
             raise ValueError(f"expected dates or numbers as times, got {got!r}; convert them with pd.to_datetime")
         index = parsed
     return pd.DatetimeIndex(index).as_unit("us")
-
-
-def digit_dates(numbers: pd.Series | pd.Index) -> pd.DatetimeIndex | None:
-    """Return numbers such as 19580329 or 195803 as datetimes, or None if they are not all such dates."""
-    values = np.asarray(numbers, float)
-    if not 1e5 < values.min() <= values.max() < 1e14 or (values % 1).any():
-        return None
-    codes, whole = pd.factorize(values.astype(np.int64))
-    width = len(str(whole.min()))
-    if width % 2 or len(str(whole.max())) != width:
-        return None
-    dates = pd.to_datetime(whole.astype(str), format="%Y%m%d%H%M%S"[: width - 2], errors="coerce")
-    return dates[codes] if ((dates.year >= 1700) & (dates.year <= 2200)).all() else None
 
 
 def distinct_times(times: Any, *, digits: bool = True) -> tuple[Ints, pd.Index]:

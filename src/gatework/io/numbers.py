@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from gatework.cli.readers.cells import MISSING, distinct, require, spread
+from gatework.io.cells import MISSING, distinct, require, spread
 from gatework.quoting import listing, quote
 
 UNIT = r"[$€£¥₹₽₩%]"

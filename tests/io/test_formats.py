@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from gatework.cli.readers import read_conllu, read_text, read_ts, read_ucr
+from gatework.io import read_conllu, read_text, read_ts, read_ucr
 
 NAN = np.nan
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from gatework.cli.readers.dates import dotted_months
-from gatework.cli.readers.layout import HEAD, Layout, find_layout
-from gatework.cli.readers.numbers import GRAMMARS, decimal_mark
+from gatework.io.dates import dotted_months
+from gatework.io.layout import HEAD, Layout, find_layout
+from gatework.io.numbers import GRAMMARS, decimal_mark
 
 _ONE_COLUMN = "\x1f"  # a separator that text does not contain
 _COUNT = re.compile(r"0|-?[1-9]\d{0,11}")  # a float holds it exactly, spelling and all

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gatework.cli.readers.cells import MISSING, mostly
-from gatework.cli.readers.layout import USUAL_NAME, numbers_columns
-from gatework.cli.readers.numbers import NUMBER
-from gatework.cli.readers.text import read_text
+from gatework.io.cells import MISSING, mostly
+from gatework.io.layout import USUAL_NAME, numbers_columns
+from gatework.io.numbers import NUMBER
+from gatework.io.text import read_text
 from gatework.quoting import listing, quote
 
 Values = NDArray[np.float64]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from gatework import extras
-from gatework.cli.readers import read_table
+from gatework.io import read_table
 
 ROWS = "2021-01-01,1.5\n2021-01-02,2\n2021-01-03,-3.25\n2021-01-04,4\n"
 CLEAN = "date,sales\n" + ROWS

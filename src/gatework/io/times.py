@@ -5,10 +5,9 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from gatework.cli.readers.cells import require, tidied
-from gatework.cli.readers.dates import dotted_months, parse_dates
-from gatework.cli.readers.table import Table
-from gatework.estimators.forecasting.times import digit_dates
+from gatework.io.cells import require, tidied
+from gatework.io.dates import digit_dates, dotted_months, parse_dates
+from gatework.io.table import Table
 from gatework.quoting import listing, quote
 
 DATE_NAME = re.compile(r"(?i)(.*[ _])?(date|datetime|timestamp|datum|fecha|ds)")

@@ -6,7 +6,7 @@ from datetime import date, timezone
 import numpy as np
 import pandas as pd
 
-from gatework.cli.readers.cells import distinct, mostly, require, sample, spread
+from gatework.io.cells import distinct, mostly, require, sample, spread
 from gatework.quoting import quote
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
@@ -48,6 +48,19 @@ def parse_dates(column: pd.Series, dayfirst: bool | None, notes: list[str]) -> p
         require(parts["zone"].notna(), cells, "a time with a UTC offset, as in the other rows")
         times = _zoned(times, parts["zone"], notes)
     return spread(times, column)
+
+
+def digit_dates(numbers: pd.Series | pd.Index) -> pd.DatetimeIndex | None:
+    """Return numbers such as 19580329 or 195803 as datetimes, or None if they are not all such dates."""
+    values = np.asarray(numbers, float)
+    if not 1e5 < values.min() <= values.max() < 1e14 or (values % 1).any():
+        return None
+    codes, whole = pd.factorize(values.astype(np.int64))
+    width = len(str(whole.min()))
+    if width % 2 or len(str(whole.max())) != width:
+        return None
+    dates = pd.to_datetime(whole.astype(str), format="%Y%m%d%H%M%S"[: width - 2], errors="coerce")
+    return dates[codes] if ((dates.year >= 1700) & (dates.year <= 2200)).all() else None
 
 
 def dotted_months(column: pd.Series) -> pd.Series | None:

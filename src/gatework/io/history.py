@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gatework.cli.readers.cells import mostly, sample
-from gatework.cli.readers.dates import CLOCK, dotted_months
-from gatework.cli.readers.table import Table
-from gatework.cli.readers.times import DATE_NAME, PARTS, make_a_date, read_time
-from gatework.estimators.forecasting.times import digit_dates
+from gatework.io.cells import mostly, sample
+from gatework.io.dates import CLOCK, digit_dates, dotted_months
+from gatework.io.table import Table
+from gatework.io.times import DATE_NAME, PARTS, make_a_date, read_time
 from gatework.quoting import listing, quote
 
 _TIME_NAME = re.compile(rf"{DATE_NAME.pattern}|time|t|year|quarter|month|week|day|period|step")

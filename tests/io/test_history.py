@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from gatework.cli.readers import read_table, select_history
+from gatework.io import read_table, select_history
 
 DAYS = pd.date_range("2021-03-05", periods=30)
 MONTHS = pd.date_range("1995-01-01", periods=80, freq="MS")

@@ -7,9 +7,9 @@ from statistics import median_high
 
 import pandas as pd
 
-from gatework.cli.readers.cells import MISSING, mostly, tidy
-from gatework.cli.readers.dates import CLOCK, DATE
-from gatework.cli.readers.numbers import NUMBER
+from gatework.io.cells import MISSING, mostly, tidy
+from gatework.io.dates import CLOCK, DATE
+from gatework.io.numbers import NUMBER
 from gatework.quoting import quote
 
 HEAD = 200  # rows examined to find the layout

@@ -9,12 +9,12 @@ from typing import BinaryIO
 import pandas as pd
 
 from gatework import extras
-from gatework.cli.readers.cells import distinct, mostly, require, sample, tidied, tidy
-from gatework.cli.readers.dates import DATE
-from gatework.cli.readers.delimited import require_header_width, split_cells
-from gatework.cli.readers.layout import HEAD, Layout, find_layout, trim_footer
-from gatework.cli.readers.numbers import NUMBER, decimal_mark, parse_numbers
-from gatework.cli.readers.text import read_text
+from gatework.io.cells import distinct, mostly, require, sample, tidied, tidy
+from gatework.io.dates import DATE
+from gatework.io.delimited import require_header_width, split_cells
+from gatework.io.layout import HEAD, Layout, find_layout, trim_footer
+from gatework.io.numbers import NUMBER, decimal_mark, parse_numbers
+from gatework.io.text import read_text
 from gatework.quoting import listing, quote
 
 

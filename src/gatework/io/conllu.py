@@ -4,7 +4,7 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from gatework.cli.readers.text import read_text
+from gatework.io.text import read_text
 from gatework.quoting import quote
 
 FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")

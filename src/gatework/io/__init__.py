@@ -1,0 +1,21 @@
+"""Readers for files as people really save them. A mistake in a file raises ValueError with one line."""
+
+from gatework.io.conllu import read_conllu
+from gatework.io.history import History, select_history
+from gatework.io.sequences import begins_as_ucr, read_ts, read_ucr
+from gatework.io.table import Table, read_table
+from gatework.io.text import read_text
+from gatework.io.times import read_time
+
+__all__ = [
+    "History",
+    "Table",
+    "begins_as_ucr",
+    "read_conllu",
+    "read_table",
+    "read_text",
+    "read_time",
+    "read_ts",
+    "read_ucr",
+    "select_history",
+]
