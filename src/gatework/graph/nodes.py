@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property
 from typing import Any, NamedTuple
 
+from gatework.caching import cached_property
 from gatework.graph.walk import postorder, strong_components
 
 Shape = tuple[int, ...]

@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
 from math import prod
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gatework.backends.layout import Floats
+from gatework.caching import cached_property
 from gatework.graph import Axes, Graph, GraphError, Node, Shape, ops, verify
 from gatework.graph.serial import from_json, to_json
 from gatework.graph.signatures import FORWARD

@@ -1,13 +1,14 @@
 """The programs that one model compiles to, each when it is first needed."""
 
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from gatework.backends import native
 from gatework.backends.layout import Floats
 from gatework.backends.native import Program
+from gatework.caching import cached_property
 from gatework.graph import Graph
 from gatework.language.model import Model
 from gatework.losses import Objective

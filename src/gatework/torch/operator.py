@@ -1,7 +1,7 @@
 """A graph as an operation on tensors that autograd can differentiate."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import chain, compress
 from math import prod
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from gatework.backends import native, reference
 from gatework.backends.layout import LINE, Floats, Layout, round_up
 from gatework.backends.native import Batch, Program, Weights
 from gatework.backends.native.program import Arrays, has_rows
+from gatework.caching import cached_property
 from gatework.graph import Axes, Graph, Shape, Type
 from gatework.passes.split import gradient_of, split
 from gatework.torch.memory import SMALL, borrow

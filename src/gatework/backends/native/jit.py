@@ -1,6 +1,7 @@
 """From LLVM IR to an object file, and from that to functions that Python can call."""
 
 import ctypes
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,10 @@ from gatework.backends.native.target import HOST, Target
 
 llvm.initialize_native_target()
 llvm.initialize_native_asmprinter()
+
+if hasattr(os, "register_at_fork"):  # wait for other threads to leave LLVM, or the child could never enter it
+    _lock = llvm.ffi.lib._lock._lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 _SIGNATURE = ctypes.CFUNCTYPE(None, ctypes.c_char_p)
 
