@@ -27,12 +27,12 @@ def reference_gradients(net, x, targets, lengths, loss="mse", **values):
     x = x[..., None] if x.ndim == 2 else x
     graph = net.programs.graph(stateful="state" in values)
     inputs = [name for name, node in graph.inputs.items() if not node.type.integer]
-    graph = Objective(loss, targets.shape[-1], False).graph(
-        graph, [n for n in net.params if n not in net.frozen], inputs
-    )
-    sums = reference.evaluate(graph, {**net.params, "x": x, "target": targets, **values}, lengths, x.shape[1])
+    graph = Objective(loss, targets.shape[-1]).graph(graph, [n for n in net.params if n not in net.frozen], inputs)
+    values = {"x": x, "target": targets, "weight": np.ones_like(targets[..., :1]), **values}
+    sums = reference.evaluate(graph, {**net.params, **values}, lengths, x.shape[1])
     count = sums.pop("count").item() or 1
-    return sums.pop("loss").item() / count, {name.removeprefix("gradient of "): g / count for name, g in sums.items()}
+    loss = sums.pop("loss").item() / count
+    return loss, {name.removeprefix("gradient of ").removeprefix("parameter "): g / count for name, g in sums.items()}
 
 
 def assert_close(actual, expected, tolerance=2e-5, name=""):

@@ -44,13 +44,13 @@ class Objective(NamedTuple):
 
     loss: Loss
     target_width: int
-    weighted: bool
 
     def graph(self, network: Graph, wrt: Sequence[str] | None = None, inputs: Sequence[str] = ()) -> Graph:
         """The sums "loss" and "count", whose ratio is the mean loss, in place of the output "y".
 
-        With `wrt`, they follow the gradient of that sum for each parameter, in the parameters' own layout; it
-        is zero for those not named. Each of `inputs` gets an output "gradient of ..." too.
+        Each row is multiplied by the input "weight". With `wrt`, the sums follow a "gradient of parameter ..." for
+        each parameter, in the parameters' own layout; it is zero for those not named. Each of `inputs` gets a
+        "gradient of ..." too.
         """
         y = network.outputs["y"]
         target = ops.data("target", y.axes, self.target_width)
@@ -62,17 +62,16 @@ class Objective(NamedTuple):
             [losses] = apply(EQUATIONS[self.loss] if isinstance(self.loss, str) else self.loss, y, stand_in)
         if losses.width != present.width:  # then a step counts only with all of its targets
             present = ops.broadcast(ops.reduce("sum", present).map("equal", present.width), losses.type)
-        losses = present.map("select", losses, 0)
-        if self.weighted:
-            weight = ops.broadcast(ops.data("weight", y.axes, 1), losses.type)
-            losses, present = losses * weight, present * weight
+        weight = ops.broadcast(ops.data("weight", y.axes, 1), losses.type)
+        losses, present = present.map("select", losses, 0) * weight, present * weight
 
         outputs = {}
         if wrt is not None:
             stored = {node.attr: node for node in network.find("parameter")}
-            sources = {name: stored.get(name) or ops.parameter(name, network.parameters[name]) for name in wrt}
+            nodes = {name: stored.get(name) or ops.parameter(name, shape) for name, shape in network.parameters.items()}
+            sources = {f"gradient of parameter {name}": nodes[name] for name in wrt}
             sources |= {f"gradient of {name}": network.inputs[name] for name in inputs}
-            outputs = {name: ops.zeros(ops.parameter(name, shape).type) for name, shape in network.parameters.items()}
+            outputs = {f"gradient of parameter {name}": ops.zeros(node.type) for name, node in nodes.items()}
             outputs |= zip(sources, gradient({losses: losses.constant(1)}, list(sources.values())), strict=True)
         others = {name: node for name, node in network.outputs.items() if name != "y"}
         return network.with_outputs({**outputs, "loss": ops.total(losses), "count": ops.total(present), **others})

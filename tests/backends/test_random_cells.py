@@ -178,7 +178,7 @@ def test_paths_that_random_cells_seldom_take(processor, rng, monkeypatch):
     monkeypatch.setattr(driver, "PART_WORK", 1000)
     net = randomize(gw.Sequential(37, [Nested(1, h=130, c=130), gw.Dense(2051), gw.Dense(70)], seed=0), rng)
     graph = net.programs.graph()
-    plan = Plan(Objective("mse", 70, False).graph(graph, list(graph.parameters), ["x"]), processor)
+    plan = Plan(Objective("mse", 70).graph(graph, list(graph.parameters), ["x"]), processor)
     in_parts = [kernel for kernel in plan.kernels if len(kernel.bodies) == 2]
     assert any(kernel.splits for kernel in in_parts)
     assert any(node.op == "sum" for kernel in in_parts for node in kernel.whole.results)

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -55,6 +56,25 @@ def test_child_processes(method, net, rng):
     y = net(x)
     with multiprocessing.get_context(method).Pool(1) as pool:
         assert_close(pool.apply_async(net, (x,)).get(60), y)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="forks")
+def test_a_child_forked_while_a_thread_is_in_llvm_can_compile(monkeypatch):
+    x, inside, assemble = np.ones((1, 5, 3)), threading.Event(), program.assemble
+
+    def slowly(module):
+        with llvm.ffi.lib._lock:
+            inside.set()
+            time.sleep(0.2)
+        return assemble(module)
+
+    monkeypatch.setattr(program, "assemble", slowly)
+    with ThreadPoolExecutor(1) as executor:
+        executor.submit(gw.Sequential(3, [gw.Dense(1237)]), x)
+        assert inside.wait(60)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            assert pool.apply_async(gw.Sequential(3, [gw.Dense(1238)]), (x,)).get(30).shape == (1, 5, 1238)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
@@ -154,7 +174,7 @@ def test_code_for_other_systems_calls_nothing_outside_itself(processor):
     llvm.initialize_all_asmprinters()
     layers = [gw.Embedding(9), gw.Dropout(0.1), gw.LSTM(200), gw.Dense(7, "softplus")]
     graph = gw.Sequential(50, layers).programs.graph(dropout=True)
-    graph = Objective("cross_entropy", 1, False).graph(graph, list(graph.parameters))
+    graph = Objective("cross_entropy", 1).graph(graph, list(graph.parameters))
     for module in (print_program(Plan(graph, processor)), print_workers(processor)):
         assert jit.assemble(module)
         with jit.optimized(module) as (machine, parsed):

@@ -69,7 +69,7 @@ def test_a_wired_cell_equals_the_built_in_one_through_training(wire, cell, rng):
 def test_a_wired_cell_compiles_to_the_same_kernels(wire, cell, training):
     def kernels(net):
         graph = net.programs.graph()
-        plan = Plan(Objective("mse", 64, False).graph(graph, list(net.params)) if training else graph, target.HOST)
+        plan = Plan(Objective("mse", 64).graph(graph, list(net.params)) if training else graph, target.HOST)
         return sorted((k.place, k.width, *map(len, k.whole)) for k in plan.kernels)
 
     assert kernels(wire(64)[0]) == kernels(gw.Sequential(3, [cell(64)]))

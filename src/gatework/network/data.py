@@ -1,7 +1,8 @@
 """Check what users pass in, and turn it into the arrays that programs take."""
 
 from collections.abc import Callable, Iterator
-from math import prod
+from functools import lru_cache
+from math import frexp, prod
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gatework.backends.native import Batch
 from gatework.backends.native.program import Arrays
-from gatework.graph import Axes
+from gatework.graph import Axes, Shape
 from gatework.language.model import KEYS, Model
 from gatework.losses import CROSS_ENTROPY, Loss, Objective, check_loss
 
@@ -113,7 +114,30 @@ def read_examples(
     if sample_weight is not None:
         weight = arrays["weight"] = _read_weights(sample_weight, batch, output.axes, join)
         refuse(weight, rows, "sample_weight", "finite weights of 0 or more", lambda w: ~(w >= 0) | np.isinf(w))
-    return arrays, batch, Objective(loss, target.shape[-1], sample_weight is not None)
+    return arrays, batch, Objective(loss, target.shape[-1])
+
+
+def scale_weights(arrays: Arrays, batch: Batch) -> float:
+    """Set "weight" to the rows' weights divided by about their sum, and return that divisor.
+
+    Backpropagation then starts from no more than the mean loss, so it overflows only where the mean's gradient does.
+    The divisor is a power of two, which rounds nothing.
+    """
+    target, weight = arrays["target"], arrays.get("weight")
+    if weight is None:
+        arrays["weight"], divisor = _equal_weights(target.shape)
+        return divisor
+    if weight.ndim == 3 and batch.lengths is not None:  # padding may hold anything
+        weight = np.where(np.arange(batch.steps)[:, None] < batch.lengths[:, None, None], weight, 0)
+    divisor = 2.0 ** frexp(weight.sum(dtype=np.float64) * target.shape[-1])[1]
+    arrays["weight"] = np.divide(weight, divisor, dtype=np.float64).astype(np.float32)
+    return divisor
+
+
+@lru_cache(16)
+def _equal_weights(targets: Shape) -> tuple[Array, float]:
+    divisor = 2.0 ** frexp(prod(targets))[1]
+    return np.broadcast_to(np.float32(1 / divisor), (*targets[:-1], 1)), divisor
 
 
 def _read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int | None, join: Join) -> Array:

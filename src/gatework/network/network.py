@@ -20,7 +20,7 @@ from gatework.language.circuit import Circuit
 from gatework.language.model import Model
 from gatework.language.wiring import Connection, Layer
 from gatework.losses import Loss
-from gatework.network.data import Array, Sequences, as_given, dropout_keys, read_examples, read_inputs
+from gatework.network.data import Array, Sequences, as_given, dropout_keys, read_examples, read_inputs, scale_weights
 from gatework.network.drawing import to_dot
 from gatework.network.parameters import Parameters
 from gatework.network.programs import Programs
@@ -131,10 +131,11 @@ class Network:
             arrays["state"] = self._state(state, batch)
         if seed is not None:
             arrays |= dropout_keys(program.inputs, batch, dict.fromkeys(Axes, np.random.default_rng(seed)))
+        scale_weights(arrays, batch)
         totals = program.totals.zeros()
         program.run(params.weights(program), arrays, batch, totals)
-        gradients = program.totals.views(totals)
-        scale = 1 / (gradients.pop("count").item() or 1)
+        gradients = params.layout.views(totals)
+        scale = 1 / (totals.item(program.totals.start("count")) or 1)
         totals *= scale
         if model.absent:
             totals[params.absent] = 0
@@ -142,8 +143,10 @@ class Network:
             del gradients[name]
         for name, axes in (("x", Axes.STEP), ("state", Axes.SEQUENCE)) if inputs else ():
             if (gradient := arrays.get(f"gradient of {name}")) is not None:
+                if name in gradients:
+                    raise ValueError(f"inputs=True would hide the gradient of the parameter named {name!r}")
                 gradients[name] = as_given(gradient * scale, batch, axes)
-        return gradients.pop("loss").item(), gradients
+        return totals.item(program.totals.start("loss")), gradients
 
     def _state(self, state: NetworkState | None, batch: Batch) -> Array:
         if state is None:

@@ -15,7 +15,7 @@ from gatework.backends.native.program import Arrays
 from gatework.graph import Axes
 from gatework.language.model import KEYS
 from gatework.network import Network
-from gatework.network.data import dropout_keys
+from gatework.network.data import dropout_keys, scale_weights
 from gatework.storage import Tree
 from gatework.training.batching import Piece
 from gatework.training.optimizers import Optimizer
@@ -42,6 +42,7 @@ class Outcome(NamedTuple):
     norms: NDArray[np.float64]  # of the mean loss's gradient
     state: Floats | None
     batches: int
+    divisor: float = 0  # the gradient's sum, divided by this, is the mean's
 
     @property
     def finite(self) -> bool:
@@ -80,6 +81,7 @@ class Learner:
         self._dirty = piece.scored
         program = self.net.programs.objective(piece.objective, piece.scored, stateful, True)
         arrays = self._inputs(program, piece, self.state)
+        unit = scale_weights(arrays, piece.batch)
         if not program.inputs.isdisjoint(KEYS.values()):
             rngs = {
                 Axes.SEQUENCE: self.rng(Draw.SEQUENCE_MASKS, batches),  # the same from window to window
@@ -94,7 +96,7 @@ class Learner:
         if not piece.scored or not count:
             return Outcome(0, 0, np.zeros(len(updater.names)), arrays.get("next state"), batches)
         norms = updater.norms(partial(arrays.__getitem__, "x")) / count
-        return Outcome(loss, count, norms, arrays.get("next state"), batches)
+        return Outcome(loss * unit, count * unit, norms, arrays.get("next state"), batches, count)
 
     def commit(self, outcome: Outcome, lr: float) -> None:
         """Update the parameters, unless the gradient is not finite, and move on."""
@@ -106,7 +108,7 @@ class Learner:
             norm = float(outcome.norms @ outcome.norms) ** 0.5
             clipping = 1 if self.clip is None else min(1, self.clip / (norm + 1e-6))
             self.updates += 1
-            self.updater.apply(clipping / outcome.weight, lr, self.updates)
+            self.updater.apply(clipping / outcome.divisor, lr, self.updates)
             self.net.params.changed()
             self._dirty = False
 
@@ -117,10 +119,11 @@ class Learner:
         for piece in pieces:
             program = self.net.programs.objective(piece.objective, False, stateful, False)
             arrays, totals = self._inputs(program, piece, state), program.totals.zeros()
+            unit = scale_weights(arrays, piece.batch)
             state = program.run(self.net.params.weights(program), arrays, piece.batch, totals).get("next state")
             if piece.scored:
                 more_loss, more_count = _take_sums(program, totals)
-                loss, count = loss + more_loss, count + more_count
+                loss, count = loss + more_loss * unit, count + more_count * unit
         return loss / count if count else nan
 
     def _inputs(self, program: Program, piece: Piece, state: Floats | None) -> Arrays:
