@@ -121,7 +121,7 @@ def test_names_stay_text_in_the_plot_and_the_table(run, tmp_path):
     ],
 )
 def test_mistakes_are_named(run, arguments, message):
-    pd.concat([SALES, SALES]).to_csv("twice.csv", index=False)
+    pd.concat([SALES, SALES.assign(Units=1)]).to_csv("twice.csv", index=False)
     table, messages = run(f"forecast {arguments}", 1)
     assert table is None and re.search(message, messages.splitlines()[-1])
 

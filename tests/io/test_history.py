@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from gatework.io import read_table, select_history
+from gatework.io import open_table, select_history
 
 DAYS = pd.date_range("2021-03-05", periods=30)
 MONTHS = pd.date_range("1995-01-01", periods=80, freq="MS")
@@ -12,7 +12,7 @@ QUARTERS = pd.date_range("2019-01-01", periods=9, freq="QS")
 
 @pytest.fixture(scope="session")
 def history(saved):
-    return lambda text, **options: select_history(read_table(saved(text)), **options)
+    return lambda text, **options: select_history(open_table(saved(text)), **options)
 
 
 def lines(header, cells):
@@ -105,7 +105,7 @@ def test_a_lone_column_is_the_target(history, values):
 def test_parquet_keeps_its_index_and_zone(tmp_path):
     frame = pd.DataFrame({"v": range(30), "s": "a"}, HOURS.tz_localize("UTC").tz_convert("Asia/Tokyo"))
     frame.to_parquet(tmp_path / "a.parquet")
-    got = select_history(read_table(tmp_path / "a.parquet"))
+    got = select_history(open_table(tmp_path / "a.parquet"))
     assert str(got.frame[got.time].dt.tz) == "Asia/Tokyo"
     assert got.frame[got.time].tolist() == list(frame.index)
     assert got.frame["v"].tolist() == list(range(30))
@@ -171,7 +171,7 @@ CELLS = st.sampled_from(
 def test_any_table_is_read_or_refused_in_one_line(saved, rows, separator):
     path = saved("\n".join(map(separator.join, rows)))
     try:
-        got = select_history(read_table(path))
+        got = select_history(open_table(path))
     except ValueError as error:
         assert type(error) is ValueError
         assert "\n" not in str(error)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from gatework import extras
-from gatework.io import read_table
+from gatework.io import open_table
 
 ROWS = "2021-01-01,1.5\n2021-01-02,2\n2021-01-03,-3.25\n2021-01-04,4\n"
 CLEAN = "date,sales\n" + ROWS
@@ -37,7 +37,7 @@ CLEAN = "date,sales\n" + ROWS
     ],
 )
 def test_files_as_people_save_them(saved, text, passed_over):
-    got = read_table(saved(text))
+    got = open_table(saved(text))
     assert got.names == ["date", "sales"]
     assert got.numbers("sales").tolist() == [1.5, 2, -3.25, 4]
     assert got.text("date") == [f"2021-01-0{day}" for day in (1, 2, 3, 4)]
@@ -82,7 +82,7 @@ def test_files_as_people_save_them(saved, text, passed_over):
     ],
 )
 def test_no_row_of_data_is_dropped(saved, text, names, first_column):
-    got = read_table(saved(text))
+    got = open_table(saved(text))
     assert got.names == names
     assert got.text(names[0]) == first_column
 
@@ -102,13 +102,13 @@ def test_no_row_of_data_is_dropped(saved, text, names, first_column):
 )
 def test_numbers(saved, separator, cells, expected):
     text = f"k{separator}v\n" + "".join(f'{i}{separator}"{cell}"\n' for i, cell in enumerate(cells))
-    np.testing.assert_array_equal(read_table(saved(text)).numbers("v"), expected)
+    np.testing.assert_array_equal(open_table(saved(text)).numbers("v"), expected)
 
 
 def test_an_unclear_decimal_mark_is_settled_by_another_column_or_the_user(saved):
-    assert read_table(saved("v;w\n1.234;0,5\n2.345;1\n")).numbers("v").tolist() == [1234, 2345]
-    assert read_table(saved("k;v\na;1.234\n"), decimal=".").numbers("v").tolist() == [1.234]
-    assert read_table(saved("k;v\na;1.234\n"), decimal=",").numbers("v").tolist() == [1234]
+    assert open_table(saved("v;w\n1.234;0,5\n2.345;1\n")).numbers("v").tolist() == [1234, 2345]
+    assert open_table(saved("k;v\na;1.234\n"), decimal=".").numbers("v").tolist() == [1.234]
+    assert open_table(saved("k;v\na;1.234\n"), decimal=",").numbers("v").tolist() == [1234]
 
 
 @pytest.mark.parametrize(
@@ -131,11 +131,11 @@ def test_an_unclear_decimal_mark_is_settled_by_another_column_or_the_user(saved)
 )
 def test_mistakes_are_named(saved, content, message):
     with pytest.raises(ValueError, match=message):
-        read_table(saved(content)).numbers("v")
+        open_table(saved(content)).numbers("v")
 
 
 def test_encoding_and_labels(saved):
-    got = read_table(saved("k,v\ncafé,1\n007,2\nNA,3\n".encode("utf-16")), encoding="utf-16")
+    got = open_table(saved("k,v\ncafé,1\n007,2\nNA,3\n".encode("utf-16")), encoding="utf-16")
     assert got.labels(got.find("K", "--series")).tolist() == ["café", "007", "NA"]
     with pytest.raises(ValueError, match="'k', 'v' in --target, got 'w'"):
         got.find("w", "--target")
@@ -146,12 +146,12 @@ def test_encoding_and_labels(saved):
 def test_a_long_file_gives_the_same_numbers(saved, separator, decimal, last):
     values = np.random.default_rng(0).normal(size=51_000)
     text = pd.DataFrame({"k": "a", "v": values}).to_csv(index=False, sep=separator, decimal=decimal)
-    got = read_table(saved("Title\n" + text + last.format(separator)))
+    got = open_table(saved("Title\n" + text + last.format(separator)))
     np.testing.assert_array_equal(got.numbers("v"), [*values, np.nan] if last else values)
 
 
 def test_a_long_file_keeps_the_spelling_of_ids(saved):
-    got = read_table(saved("a,b\n" + "".join(f"{i},{i:06}\n" for i in range(51_000)) + "\n7,7\n"))
+    got = open_table(saved("a,b\n" + "".join(f"{i},{i:06}\n" for i in range(51_000)) + "\n7,7\n"))
     assert (got.text("a")[12], got.text("b")[12]) == ("12", "000012")
     assert got.numbers("a").tolist() == [*range(51_000), 7]
 
@@ -163,22 +163,22 @@ def test_excel(tmp_path):
         frame.to_excel(book, sheet_name="one", startrow=2, startcol=1, index=False)
         book.sheets["one"]["A1"] = "A title"
         frame.assign(v=7).to_excel(book, sheet_name="two", index=False)
-    got = read_table(tmp_path / "a.xlsx")
+    got = open_table(tmp_path / "a.xlsx")
     assert got.names == ["date", "v"]
     assert got.holds_dates("date")
     np.testing.assert_array_equal(got.numbers("v"), frame["v"])
     assert "--sheet" in got.notes[0]
     assert "A title" in got.notes[1]
-    assert read_table(tmp_path / "a.xlsx", sheet="two").numbers("v").tolist() == [7, 7, 7]
+    assert open_table(tmp_path / "a.xlsx", sheet="two").numbers("v").tolist() == [7, 7, 7]
 
 
 @pytest.mark.parametrize(("name", "extra"), [("a.xlsx", "excel"), ("a.parquet", "parquet")])
 def test_binary_formats_explain_damage_and_missing_extras(saved, monkeypatch, name, extra):
     with pytest.raises(ValueError, match="cannot read"):
-        read_table(saved(CLEAN, name))
+        open_table(saved(CLEAN, name))
     monkeypatch.setattr(extras, "find_spec", lambda module: None)
     with pytest.raises(ImportError, match=rf'pip install "\.\[{extra}\]"'):
-        read_table(saved(CLEAN, name))
+        open_table(saved(CLEAN, name))
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
@@ -188,4 +188,4 @@ def test_binary_formats_explain_damage_and_missing_extras(saved, monkeypatch, na
 )
 def test_any_floats_written_by_pandas_come_back(saved, values, separator):
     text = pd.DataFrame({"v": values}).to_csv(sep=separator, index_label="row")
-    assert read_table(saved(text)).numbers("v").tolist() == values
+    assert open_table(saved(text)).numbers("v").tolist() == values

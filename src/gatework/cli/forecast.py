@@ -58,9 +58,9 @@ def forecast(
     from gatework.cli.predictions import forecast_rows
     from gatework.cli.verdict import held_out_check
     from gatework.estimators.forecasting.forecaster import Forecaster
-    from gatework.io import read_table, select_history
+    from gatework.io import open_table, select_history
 
-    table = read_table(file, encoding=encoding, decimal=decimal, sheet=sheet)
+    table = open_table(file, encoding=encoding, decimal=decimal, sheet=sheet)
     history = select_history(table, time=time, target=target or (), series=series, known=known or (), dayfirst=dayfirst)
     note(*history.notes)
     budget = halved(max_seconds)  # half is for the held-out check

@@ -8,7 +8,7 @@ from typing import Any
 
 from gatework.cli.columns import Columns
 from gatework.cli.output import note
-from gatework.io import Table, begins_as_ucr, read_table, read_text, read_ucr
+from gatework.io import Table, begins_as_ucr, open_table, read_text, read_ucr
 from gatework.quoting import quote
 
 
@@ -35,7 +35,7 @@ class Source:
     @cached_property
     def table(self) -> Table:
         """The file as a table."""
-        return read_table(self.path, encoding=self.encoding, decimal=self.decimal, sheet=self.sheet)
+        return open_table(self.path, encoding=self.encoding, decimal=self.decimal, sheet=self.sheet)
 
     def ucr(self, labelled: bool) -> tuple[list[Any], Any]:
         """The file's series in the UCR format, and their labels if it is `labelled`."""

@@ -99,7 +99,7 @@ class Table:
         return isinstance(self.cells[name].dtype, pd.CategoricalDtype) and self.holds_numbers(name)
 
 
-def read_table(
+def open_table(
     path: str | Path, *, encoding: str | None = None, decimal: str | None = None, sheet: str | None = None
 ) -> Table:
     """Read a table, choosing Excel, Parquet or separated text by the file's extension."""

@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 from pandas.tseries.holiday import USFederalHolidayCalendar
 
 from gatework.estimators.forecasting.calendar import Calendar
-from gatework.estimators.forecasting.frequency import _zone_name, infer_calendar
+from gatework.estimators.forecasting.frequency import infer_calendar, zone_name
 
 SEASONS = {
     "100ms": (36_000, 864_000, 6_048_000, 315_360_000),
@@ -101,7 +101,7 @@ def test_a_zone_from_a_windows_path_has_its_plain_name():
         def __repr__(self):
             return "tzfile({!r})".format("C:\\conda\\share\\zoneinfo\\Europe/Berlin")
 
-    assert _zone_name(Zone()) == "Europe/Berlin"
+    assert zone_name(Zone()) == "Europe/Berlin"
 
 
 @pytest.mark.parametrize("frequency", ["h", "D", "W", "M", "Q", "Q-MAR", "Y"])

@@ -11,7 +11,7 @@ from gatework.estimators.forecasting.holidays import holiday_dates
 from gatework.estimators.forecasting.times import Ints, as_times, distinct_times, neighbours, show
 from gatework.storage import Tree
 
-DAY = 86_400_000_000  # in microseconds, the unit of every time here
+DAY = 86_400_000_000  # in microseconds, the unit of every time here but the finest
 EVERY_DAY = "1111111"
 _EPOCH = np.datetime64("1970-01-01")
 
@@ -24,15 +24,17 @@ class Calendar:
     | --- | --- |
     | number | one, for years and row numbers |
     | elapsed | a microsecond of real time, so a day with a clock change has 23 or 25 hours |
+    | nanosecond | a nanosecond of real time, for steps that are no whole microseconds |
     | clock | a microsecond on the local clock, so midnight stays midnight |
     | workday | one of the `weekdays`, or each time of day in `slots` on it |
     | month | a month, or each day in `slots` in it; day 31 is the last, and days roll to `weekdays` |
 
+    A `lag` moves the days of months on by so many, as where a retail year ends on the Saturday nearest a month's end.
     Holidays keep their place on the grid, as missing values, so that a week is always one season long.
     `zone` and `period` are the time zone and the pandas Period frequency that times are returned in.
     """
 
-    unit: Literal["number", "elapsed", "clock", "workday", "month"] = "number"
+    unit: Literal["number", "elapsed", "nanosecond", "clock", "workday", "month"] = "number"
     step: float = 1
     origin: float = 0
     slots: tuple[int, ...] = ()
@@ -40,6 +42,7 @@ class Calendar:
     holidays: tuple[str, ...] = ()
     zone: str | None = None
     period: str | None = None
+    lag: int = 0
 
     def positions(self, times: Any, series: Any = None) -> Ints:
         """Return each time's place on the grid. Two times of one series may not share a place."""
@@ -53,6 +56,10 @@ class Calendar:
             first, second = distinct[earlier[shared][0]], distinct[later[shared][0]]
             raise ValueError(f"expected evenly spaced times, got {show(first)} and {show(second)} in one step")
         return np.asarray(places[codes])
+
+    def count(self, times: pd.Index) -> Ints:
+        """Return how many of the grid's points lie from position 0 up to, but not at, each time."""
+        return np.asarray(np.ceil((self.ticks(times) - self.origin) / self.step), np.int64)
 
     def future(self, last: Any, horizon: int) -> tuple[pd.Index, Ints]:
         """Return the `horizon` times that follow each time in `last`, one series after another.
@@ -87,12 +94,12 @@ class Calendar:
     def seasons(self) -> tuple[int, ...]:
         """The lengths in steps of the day, week and year, and for minutes the hour, where those could be seasons."""
         per_slot, workdays = len(self.slots) or 1, self.weekdays.count("1")
-        if self.unit == "number":
+        if self.unit in ("number", "nanosecond"):
             return ()
         if self.unit == "month":
             whole, year = [12 * per_slot / self.step], 0.0
         elif self.unit == "workday":
-            whole, year = [per_slot, per_slot * workdays], per_slot * round(workdays * 365 / 7)
+            whole, year = [per_slot, per_slot * workdays], per_slot * round(workdays * 365 / 7) / self.step
         else:
             # With steps over a minute, the day's cycle holds the hour's, which would only hide it.
             spans = (DAY // 24, DAY, 7 * DAY) if self.step <= DAY // 1440 else (DAY, 7 * DAY)
@@ -111,12 +118,14 @@ class Calendar:
             raise ValueError(f"expected {expected} as times, like those fitted, got {show(times[0])}")
         if self.unit == "number":
             return np.asarray(times)
-        if self.unit == "elapsed":
-            return np.asarray((times if times.tz else self._dressed(times, local=True)).asi8)
+        if self.unit in ("elapsed", "nanosecond"):
+            instants = times if times.tz else self._dressed(times, local=True)
+            return np.asarray(instants.as_unit("us" if self.unit == "elapsed" else "ns").asi8)
         local = self._local(times)
         if self.unit == "clock":
             return np.asarray(local.asi8)
         if self.unit == "month":
+            local -= np.timedelta64(self.lag, "D")
             outer, inner = local.to_numpy().astype("datetime64[M]").astype(np.int64), day_of_month(local)
         else:
             outer = np.busday_count(_EPOCH, local.to_numpy().astype("datetime64[D]"), self.weekdays)
@@ -139,6 +148,8 @@ class Calendar:
         """Invert `ticks`. What a tick leaves open, such as the time of day, is taken from `like`."""
         if self.unit == "number":
             return pd.Index(ticks)
+        if self.unit == "nanosecond":
+            return pd.DatetimeIndex(ticks.astype("datetime64[ns]"), tz=self.zone and "UTC")
         if self.unit in ("elapsed", "clock"):
             return pd.DatetimeIndex(ticks.astype("datetime64[us]"), tz="UTC" if self.unit == "elapsed" else None)
         local = self._local(like)
@@ -146,14 +157,14 @@ class Calendar:
         time_of_day = local.asi8 % DAY
         if self.unit == "month":
             day = np.take(self.slots, slot) if self.slots else day_of_month(local)
-            days = month_days(outer.astype("datetime64[M]"), day, self.weekdays)
+            days = month_days(outer.astype("datetime64[M]"), day, self.weekdays) + self.lag
         else:
             days = np.busday_offset(_EPOCH, outer, "forward", self.weekdays)
             time_of_day = np.take(self.slots, slot) if self.slots else time_of_day
         return pd.DatetimeIndex(days + time_of_day.astype("timedelta64[us]"))
 
     def _local(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-        return (times.tz_convert(self.zone) if times.tz and self.zone else times).tz_localize(None)
+        return (times.tz_convert(self.zone) if times.tz and self.zone else times).tz_localize(None).as_unit("us")
 
     def _dressed(self, times: pd.Index, local: bool = False) -> pd.Index:
         """Give times the zone or period of those that the calendar came from."""

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from gatework.estimators.forecasting.series import Values
+from gatework.estimators.forecasting.times import Ints
 from gatework.quoting import listing
 
 MOST_LEVELS = 200  # of a covariate that is text
+JOINT = " | "  # between the parts of an id that several columns give
 
 
 @dataclass(frozen=True)
@@ -19,14 +21,20 @@ class Columns:
 
     time: Any = None
     target: list[Any] = field(default_factory=list)
-    series: Any = None
+    series: Any = None  # a name, or a list of several
     known: list[Any] = field(default_factory=list)
     levels: list[list[str] | None] = field(default_factory=list)
 
     @classmethod
     def named(cls, time: Any = None, target: Any = None, series: Any = None, known: Any = None) -> Self:
         """From the arguments of `fit`, where one name stands for a list of one."""
-        return cls(time, _listed(target), series, _listed(known))
+        keys = _listed(series)
+        return cls(time, _listed(target), keys if len(keys) > 1 else next(iter(keys), None), _listed(known))
+
+    @property
+    def keys(self) -> list[Any]:
+        """The columns that tell series apart."""
+        return _listed(self.series)
 
     def kept_for(self, data: Any) -> Self:
         """These fitted roles, as far as they apply to new data, which may come in another form."""
@@ -38,12 +46,12 @@ class Columns:
         names = {*frame.collect_schema(), *(data.index.names if isinstance(data, pd.DataFrame) else ())}
         time = self.time if self.time in names else None
         # With times, several series that lack their ids would show as duplicates. Without, they would merge.
-        series = self.series if self.series in names or time is None else None
+        series = self.series if names.intersection(self.keys) or time is None else None
         return replace(self, time=time, series=series, target=[name for name in self.target if name in names])
 
     def completed(self, table: pd.DataFrame) -> Self:
         """Check the names against a table, and find the time and the targets if they were not named."""
-        roles = {"time": _listed(self.time), "target": self.target, "series": _listed(self.series), "known": self.known}
+        roles = {"time": _listed(self.time), "target": self.target, "series": self.keys, "known": self.known}
         named = [name for names in roles.values() for name in names]
         for role, names in roles.items():
             require_columns(table, names, role)
@@ -59,6 +67,22 @@ class Columns:
             raise ValueError(f"expected columns of numbers to forecast, got {listing(others)}: {remedy}")
         levels = self.levels or [_levels(table[name]) for name in self.known]
         return replace(self, time=time, target=target, levels=levels)
+
+    def owners(self, table: pd.DataFrame) -> tuple[Ints, list[Any]]:
+        """The number of each row's series, and their ids in order of appearance."""
+        if not self.keys:
+            return np.zeros(len(table), np.int64), [None]
+        for name in self.keys:
+            if empty := table[name].isna().sum():
+                raise ValueError(f"expected a series in every row of {name!r}, got {empty} empty")
+        if len(self.keys) == 1:
+            owners, ids = pd.factorize(table[self.series])
+            return owners, [plain(id_) for id_ in ids.tolist()]
+        owners = table[self.keys].groupby(self.keys, sort=False, observed=True).ngroup().to_numpy()
+        ids = pd.Index(map(JOINT.join, table[self.keys].drop_duplicates().astype(str).to_numpy()))
+        if ids.has_duplicates:
+            raise ValueError(f"expected an id for each series, got {ids[ids.duplicated()][0]!r} for two")
+        return owners, ids.tolist()
 
     def covariates(self, table: pd.DataFrame) -> Values:
         """The known columns as numbers (row, covariate). Text becomes a 0 or 1 for each level but the commonest."""
@@ -109,6 +133,11 @@ def holds_dates(column: pd.Series | pd.Index) -> bool:
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
         return column.dtype.kind in "MO"
     return bool(pd.Index(column.array[:20]).astype(str).str.match(r"\d{4}-\d\d$|\d+[-/.]\d\d?[-/.]\d\d").all())
+
+
+def plain(label: Any) -> Any:
+    """A label as a file can hold it."""
+    return label if isinstance(label, str | int | float) else str(label)
 
 
 def _levels(column: pd.Series) -> list[str] | None:

@@ -1,7 +1,6 @@
 """The forecaster that users hold."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +12,9 @@ from gatework.estimators.forecasting.backtest import held_out_forecasts, summari
 from gatework.estimators.forecasting.columns import Columns
 from gatework.estimators.forecasting.model import ForecastModel
 from gatework.estimators.forecasting.panel import Panel
+from gatework.estimators.forecasting.periods import Spacing
+from gatework.estimators.forecasting.reading import read_future, read_history, read_panel
 from gatework.estimators.forecasting.series import Series
-from gatework.estimators.forecasting.tables import as_table
-from gatework.estimators.forecasting.times import distinct_times
 from gatework.language.cell import Cell
 from gatework.language.model import check_size
 from gatework.quoting import listing
@@ -31,13 +30,22 @@ class Forecaster(Estimator):
 
     The frequency, seasons, window, size and training length all come from the data. Simple rules are blended
     into a first forecast, and recurrent networks correct it as far as they proved right on held-out values.
-    A fitted or saved forecaster holds the last window of each series. The other options are `Estimator`'s.
+    A fitted or saved forecaster holds the last window of each series.
+
+    every: add the rows up for each "hour", "day", "week", "month", "quarter" or "year", as a log of sales needs.
+    aggregate: "sum" or "mean", for the rows of each such period.
+    absent: what a date with no row means, "zero" or "missing". It must be given where there are many.
+
+    The other options are `Estimator`'s.
     """
 
     def __init__(
         self,
         horizon: int = 12,
         *,
+        every: str | None = None,
+        aggregate: str = "sum",
+        absent: str | None = None,
         cell: Cell | str | None = None,
         random_state: Any = None,
         max_seconds: float | None = None,
@@ -45,6 +53,9 @@ class Forecaster(Estimator):
     ) -> None:
         super().__init__(cell=cell, random_state=random_state, max_seconds=max_seconds, progress=progress)
         self.horizon = horizon
+        self.every = every
+        self.aggregate = aggregate
+        self.absent = absent
 
     def fit(self, data: Any, *, time: Any = None, target: Any = None, series: Any = None, known: Any = None) -> Self:
         """Learn one model for all the series in `data`. NaN is a missing value.
@@ -52,11 +63,11 @@ class Forecaster(Estimator):
         data: a pandas or Polars Series or table, an array (time,) or (time, series), or a list of arrays.
         time: the column of dates or numbers. By default the index or the one column of dates; else the row number.
         target: the column or columns to forecast. By default every other column of numbers.
-        series: the column that tells the rows of several series apart.
+        series: the column or columns that tell the rows of several series apart.
         known: the column or columns whose values are known in advance, such as prices and promotions.
         """
         fitting, horizon = self._begin_fit(), self._checked_horizon()
-        panel = _read(data, Columns.named(time, target, series, known))
+        panel = self._read(data, Columns.named(time, target, series, known))
         model = ForecastModel.fit(panel.series, horizon, panel.calendar, fitting)
         self.history_, self.horizon_, self.model_ = panel.tails(model.shape.window), horizon, model
         return self
@@ -69,11 +80,9 @@ class Forecaster(Estimator):
         time, series: those columns of `history`, if their names are not the fitted ones.
         """
         check_is_fitted(self)
-        panel = self.history_ if history is None else self._read_history(history, time, series)
+        panel = self.history_ if history is None else read_history(self.history_, history, time, series)
         if future is not None:
-            if not panel.columns.known:
-                raise ValueError("expected no future=, since the forecaster was fitted with no known= columns")
-            panel = panel.with_future(as_table(future, Columns(series=panel.columns.series))[0], self.horizon_)
+            panel = read_future(panel, future, self.horizon_)
         return panel.tabulate(self.model_.forecast(panel.series), self.horizon_)
 
     def backtest(
@@ -88,7 +97,8 @@ class Forecaster(Estimator):
         columns: `time`, `target`, `series` and `known`, as in `fit`. By default those that were fitted.
         """
         roles = Columns.named(**columns)
-        panel = _read(data, roles if columns or not hasattr(self, "history_") else self.history_.columns.kept_for(data))
+        roles = roles if columns or not hasattr(self, "history_") else self.history_.columns.kept_for(data)
+        panel = self._read(data, roles)
         windows, season = check_size("windows", windows), None if season is None else check_size("season", season)
         horizon = self._checked_horizon()
 
@@ -106,6 +116,7 @@ class Forecaster(Estimator):
         lines = [
             f"Forecaster: {self.horizon_} steps ahead from the last {model.shape.window}, "
             f"for {len(self.history_.series):,} series",
+            *self.history_.notes,
             f"seasons: {', '.join(map(str, model.shape.seasons)) or 'none'}",
             f"blend: {np.count_nonzero(model.weights)} of {len(model.weights)} rules{logs}",
         ]
@@ -124,21 +135,8 @@ class Forecaster(Estimator):
             raise ValueError(f"expected a horizon of at most {LONGEST_HORIZON:,}, got {horizon:,}")
         return horizon
 
-    def _read_history(self, history: Any, time: Any, series: Any) -> Panel:
-        roles = self.history_.columns.kept_for(history)
-        renamed = {role: name for role, name in (("time", time), ("series", series)) if name is not None}
-        table, roles = as_table(history, replace(roles, **renamed))
-        columns, calendar = roles.completed(table), self.history_.calendar
-        if columns.time is None:
-            return Panel.read(table, columns)
-        _, times = distinct_times(table[columns.time])
-        if self.history_.columns.time is None or not calendar.counts(times):
-            panel = Panel.read(table, columns)
-            return replace(panel, calendar=replace(panel.calendar, holidays=()))  # the model's steps allow for none
-        gaps = np.diff(calendar.ticks(times)) / calendar.step
-        if len(gaps) > 2 and gaps.min() > 1.5:
-            raise ValueError(f"expected history at the fitted frequency, got rows {gaps.min():.0f} or more steps apart")
-        return Panel.read(table, columns, calendar)
+    def _read(self, data: Any, roles: Columns) -> Panel:
+        return read_panel(data, roles, Spacing(self.every, self.aggregate, self.absent))
 
     def _fitted_tree(self) -> Tree:
         return {"model": self.model_.to_tree(), "history": self.history_.to_tree(), "horizon": self.horizon_}
@@ -148,8 +146,3 @@ class Forecaster(Estimator):
         self.horizon_ = check_size("the horizon", tree["horizon"])
         if not self.horizon_ <= self.model_.shape.horizon == self.model_.offsets.shape[1]:
             raise ValueError(f"expected intervals for each step of the horizon, got {self.model_.offsets.shape[1]}")
-
-
-def _read(data: Any, roles: Columns) -> Panel:
-    table, roles = as_table(data, roles)
-    return Panel.read(table, roles.completed(table))

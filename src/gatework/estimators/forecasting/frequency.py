@@ -23,8 +23,11 @@ _ROUND_STEPS = [
 ]
 
 
-def infer_calendar(times: Any, series: Any = None) -> Calendar:
-    """Return the calendar that the times follow. `series` gives each time's series, if there are several."""
+def infer_calendar(times: Any, series: Any = None, *, sparse: bool = False) -> Calendar:
+    """Return the calendar that the times follow. `series` gives each time's series, if there are several.
+
+    Times that are `sparse` leave out whatever was zero, so days with none are not days of rest.
+    """
     given = pd.Index(times)
     ranks, distinct = distinct_times(given)
     pairs = neighbours(ranks, distinct, series)
@@ -32,20 +35,41 @@ def infer_calendar(times: Any, series: Any = None) -> Calendar:
         chosen = np.random.default_rng(0).integers(len(pairs[0]), size=_MOST_PAIRS)
         pairs = pairs[0][chosen], pairs[1][chosen]
     if not isinstance(distinct, pd.DatetimeIndex):
-        return _spaced(Calendar("number"), distinct, pairs)
+        return _spaced(Calendar("number"), distinct, pairs, sparse)
     period = given.freqstr if isinstance(given, pd.PeriodIndex) else None
     if not len(pairs[0]):
         if period:
             return infer_calendar(pd.period_range(given[0], periods=3))
         raise ValueError(f"expected two or more dates in a series to tell its frequency, got {show(distinct[0])}")
+    if distinct.unit == "ns" and np.median(_gaps(distinct.asi8, pairs)) < 1e6:  # in longer steps they are noise
+        return _spaced(Calendar("nanosecond", zone=zone_name(distinct.tz)), distinct, pairs, sparse)
+    distinct = distinct.as_unit("us")
     local = distinct.tz_localize(None)
-    calendar = _monthly(local, pairs) or _working(local, pairs) or _steady(distinct, local, pairs)
-    calendar = replace(calendar, zone=_zone_name(distinct.tz), period=period)
-    return calendar if calendar.unit == "workday" else _spaced(calendar, distinct, pairs)
+    calendar = _fiscal(local, pairs) or _monthly(local, pairs)
+    calendar = calendar or (None if sparse else _working(local, pairs)) or _steady(distinct, local, pairs)
+    calendar = replace(calendar, zone=zone_name(distinct.tz), period=period)
+    return calendar if calendar.unit == "workday" else _spaced(calendar, distinct, pairs, sparse)
 
 
 def _gaps(ticks: NDArray[Any], pairs: Pairs) -> NDArray[Any]:
     return np.asarray(ticks[pairs[1]] - ticks[pairs[0]])
+
+
+def _fiscal(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
+    """Recognise quarters and years of whole weeks, to which a 53rd week is sometimes added."""
+    dates = local.to_numpy().astype("datetime64[D]")
+    gaps = _gaps(dates.astype(np.int64), pairs)
+    if gaps.min() < 91 or (gaps % 7).any() or not (gaps % gaps.min()).any():
+        return None
+    for lag in range(7):
+        weekday, ends = _only((local[-1].day_of_week - lag) % 7), dates - lag
+        if (month_days(ends.astype("datetime64[M]"), 31, weekday) == ends).all():
+            return Calendar("month", slots=(31,), weekdays=weekday, lag=lag)
+    return None
+
+
+def _only(weekday: int) -> str:
+    return "".join("01"[i == weekday] for i in range(7))
 
 
 def _monthly(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
@@ -55,9 +79,9 @@ def _monthly(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
     gaps = _gaps(dates.astype(np.int64), pairs)
     if gaps.min() < 20 or not _gaps(months.astype(np.int64), pairs).all():
         halves = tuple(np.unique(day).tolist())
-        is_half = len(halves) == 2 and gaps.min() >= 10 and len(local) >= 4
+        is_half = len(halves) == 2 and gaps.min() >= 4 and len(local) >= 4
         return Calendar("month", slots=halves) if is_half else None
-    weekday = "".join("01"[int(i == local[-1].day_of_week)] for i in range(7))
+    weekday = _only(local[-1].day_of_week)
     usual = int(np.bincount(local.day).argmax())
     rules = [(31, EVERY_DAY), (usual, EVERY_DAY), (int(local.day.max()), EVERY_DAY)]
     rules += [(start, _MONDAY_TO_FRIDAY) for start in (1, 31, int(local.day.min()))]
@@ -74,7 +98,11 @@ def _monthly(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
 def _working(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
     """Recognise series that rest on some days of the week or at some hours of the day."""
     gaps, days = _gaps(local.asi8, pairs), local.normalize().unique()
-    if gaps.min() == gaps.max() or gaps.min() > 4 * DAY:
+    if gaps.min() == gaps.max():
+        return None
+    if strided := _strided(local, pairs):
+        return strided
+    if gaps.min() > 4 * DAY:
         return None
     counts, span = np.bincount(days.day_of_week, minlength=7), (days.max() - days.min()).days
     weekdays = EVERY_DAY
@@ -95,6 +123,17 @@ def _working(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
     return Calendar("workday", slots=slots, weekdays=weekdays, holidays=holidays)
 
 
+def _strided(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
+    """Recognise every second business day, every third, and so on."""
+    calendar = Calendar("workday", weekdays=_MONDAY_TO_FRIDAY)
+    ticks = calendar.ticks(local)
+    gaps = _gaps(ticks, pairs)
+    step = int(gaps.min())
+    if step < 2 or step % 5 == 0 or len(gaps) < 4 or (gaps % step).any() or (local.day_of_week > 4).any():
+        return None
+    return replace(calendar, step=step, origin=int(ticks[0]))
+
+
 def _steady(times: pd.DatetimeIndex, local: pd.DatetimeIndex, pairs: Pairs) -> Calendar:
     """Choose between real time and the local clock, which differ only where the clocks change."""
     elapsed, clock = _gaps(times.asi8, pairs), _gaps(local.asi8, pairs)
@@ -106,7 +145,7 @@ def _steady(times: pd.DatetimeIndex, local: pd.DatetimeIndex, pairs: Pairs) -> C
     return Calendar("clock" if (clock % usual == 0).sum() > (elapsed % usual == 0).sum() else "elapsed")
 
 
-def _spaced(calendar: Calendar, times: pd.Index, pairs: Pairs) -> Calendar:
+def _spaced(calendar: Calendar, times: pd.Index, pairs: Pairs, sparse: bool) -> Calendar:
     """Give the calendar the longest step of which nearly every gap is close to a multiple."""
     ticks = calendar.ticks(times)
     gaps = _gaps(ticks, pairs)
@@ -120,6 +159,10 @@ def _spaced(calendar: Calendar, times: pd.Index, pairs: Pairs) -> Calendar:
         steps = steps + rounded if (gaps == median).mean() > 0.5 else rounded + steps
     if gaps.dtype.kind == "f":
         steps = [float(gaps.sum() / np.rint(gaps / step).sum()) for step in steps]
+    elif sparse and calendar.unit in ("number", "month"):
+        steps = [int(np.gcd.reduce(gaps))]
+    elif sparse:  # the times of a log have seconds in common, which is no step
+        steps = [common] if (common := int(np.gcd.reduce(gaps))) * 100 >= median else []
     elif (common := int(np.gcd.reduce(gaps))) * 4 >= median:
         steps += [common] if len(gaps) < 20 else []
     for step in steps:
@@ -129,11 +172,11 @@ def _spaced(calendar: Calendar, times: pd.Index, pairs: Pairs) -> Calendar:
     first, second = (show(times[side[gaps.argmin()]]) for side in pairs)
     raise ValueError(
         f"expected evenly spaced times, got {first} and {second} closer together than the rest; "
-        "resample the data to one frequency"
+        "gather the rows by hour, day, week or month with --every (every= in Python)"
     )
 
 
-def _zone_name(zone: tzinfo | None) -> str | None:
+def zone_name(zone: tzinfo | None) -> str | None:
     """Return a name that pandas reads back, for a fixed offset or a zoneinfo, pytz or dateutil zone."""
     if zone is None:
         return None

@@ -31,7 +31,7 @@ def as_table(data: Any, roles: Columns) -> tuple[pd.DataFrame, Columns]:
     name = "index" if index.name is None else index.name
     if name in table:
         return table, roles
-    if name not in (roles.time, roles.series):
+    if name not in (roles.time, *roles.keys):
         if roles.time is not None or not _is_time_index(table, roles):
             return table, roles
         roles = replace(roles, time=name)

@@ -32,7 +32,8 @@ def as_times(times: Any, *, digits: bool = True) -> pd.Index:
             got = index[parsed.isna()][0]
             raise ValueError(f"expected dates or numbers as times, got {got!r}; convert them with pd.to_datetime")
         index = parsed
-    return pd.DatetimeIndex(index).as_unit("us")
+    index = pd.DatetimeIndex(index)
+    return index if index.unit == "ns" and index.nanosecond.any() else index.as_unit("us")
 
 
 def distinct_times(times: Any, *, digits: bool = True) -> tuple[Ints, pd.Index]:
@@ -54,7 +55,8 @@ def neighbours(ranks: Ints, distinct: pd.Index, series: Any) -> tuple[Ints, Ints
         where = "" if names is None else f" in series {str(names[first])!r}"
         raise ValueError(
             f"duplicate timestamps{where}: {listed}; if the rows belong to different series, "
-            "name the column that tells them apart with --series (series= in Python)"
+            "name the column that tells them apart with --series, and if they are a log, add them up with --every "
+            "(series= and every= in Python)"
         )
     return rank[:-1][within], rank[1:][within]
 
