@@ -28,13 +28,18 @@ def wired():
 NETWORKS = {
     "GRU": (3, [gw.Normalize([1, 2, 3], 2), gw.GRU(5), gw.Dropout(0.5), gw.Dense(2, "softmax")], "GRU"),
     "stack": (3, [gw.GRU(4, reset_after=True), gw.Residual(gw.LSTM(4, bias=False)), gw.Last()], "GRU LSTM Scan"),
-    "ids": (9, [gw.Embedding(3), gw.LSTM(4, peepholes=True), gw.Elman(3, activation="relu")], "LSTM RNN"),
+    "ids": (9, [gw.Embedding(3), gw.LSTM(4, peepholes=True), gw.Elman(3, activation="relu")], "Scan RNN"),
     "fields": (9, [gw.Embedding(3, fields=2), gw.Jordan(4, y=2), gw.Max()], "Scan Scan Scan"),
     "custom": (3, [Odd(4), gw.Parallel([gw.Mean(), gw.Last()])], "Scan Scan Scan Scan Scan"),
     "cell state": (3, [gw.LSTM(4, returns="c")], "Scan"),
     "no loop": (3, [gw.Dense(1, "relu")], ""),
     "both ways": (3, [gw.Bidirectional(gw.LSTM(4)), gw.Last(), gw.Dense(2)], "LSTM LSTM"),
     "both ways, custom": (3, [gw.Bidirectional(gw.LSTM(4, projection=2, layer_norm=True))], "Scan Scan"),
+    "both ways, stacked": (
+        3,
+        [gw.Bidirectional(gw.GRU(4, reset_after=True)), gw.Bidirectional(gw.Elman(2, activation="sigmoid"))],
+        "GRU GRU RNN RNN",
+    ),
     "wired": (3, None, "Scan Scan"),
 }
 

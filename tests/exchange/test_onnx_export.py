@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import onnx
 import pytest
@@ -9,14 +11,30 @@ from gatework.exchange.onnx_writer import OPERATORS
 from gatework.graph.signatures import ELEMENTWISE
 
 
-def exported(net, folder, **options):
-    gw.to_onnx(net, folder / "net.onnx", **options)
-    onnx.checker.check_model(folder / "net.onnx", full_check=True)
-    session = InferenceSession(folder / "net.onnx", providers=["CPUExecutionProvider"])
+def in_onnx_runtime(path):
+    session = InferenceSession(path, providers=["CPUExecutionProvider"])
     return lambda **inputs: session.run(None, inputs)
 
 
-def test_any_batch_size_and_length_with_the_standard_operators_where_they_fit(case, tmp_path):
+def in_openvino(path):
+    sys.modules["openvino_telemetry"] = None  # or importing OpenVINO reports that to Intel
+    import openvino
+
+    model = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    return lambda **inputs: model(inputs).to_tuple()
+
+
+@pytest.fixture(params=[in_onnx_runtime, in_openvino])
+def exported(request):
+    def export(net, folder, **options):
+        gw.to_onnx(net, folder / "net.onnx", **options)
+        onnx.checker.check_model(folder / "net.onnx", full_check=True)
+        return request.param(folder / "net.onnx")
+
+    return export
+
+
+def test_any_batch_size_and_length_with_the_standard_operators_where_they_fit(case, exported, tmp_path):
     net, draw, operators = case
     run = exported(net, tmp_path)
     for x in draw(1, 1), draw(4, 7), draw(2, 30):
@@ -25,14 +43,14 @@ def test_any_batch_size_and_length_with_the_standard_operators_where_they_fit(ca
     assert [node.op_type for node in nodes if node.op_type in ("RNN", "GRU", "LSTM", "Scan")] == operators
 
 
-def test_lengths_hide_the_padding(case, tmp_path):
+def test_lengths_hide_the_padding(case, exported, tmp_path):
     net, draw, _ = case
     x, lengths = draw(4, 6), np.array([3, 6, 0, 1])
     x[np.arange(6) >= lengths[:, None]] = np.nan if x.dtype.kind == "f" else 99
     assert_allclose(exported(net, tmp_path, lengths=True)(x=x, lengths=lengths)[0], net(x, lengths), atol=1e-5)
 
 
-def test_state_continues_a_sequence(case, tmp_path):
+def test_state_continues_a_sequence(case, exported, tmp_path):
     net, draw, _ = case
     if net.programs.runs_backward:
         with pytest.raises(ValueError, match="backward layer"):
@@ -59,7 +77,7 @@ def test_an_export_imports_again(case, options, tmp_path):
         assert_allclose(again.params[name], value)
 
 
-def test_a_users_cell_with_the_same_equations_is_recognised_and_one_that_differs_is_not(tmp_path):
+def test_a_users_cell_with_the_same_equations_is_recognised_and_one_that_differs_is_not(exported, tmp_path):
     @gw.cell
     def Mine(x: gw.Input, s: gw.State, A: gw.Weights, c: gw.Biases, *, floor):
         s[gw.t] = gw.maximum(A.one @ x[gw.t] + A.two @ s[gw.t - 1] + c.three, floor)

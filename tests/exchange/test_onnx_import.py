@@ -122,9 +122,29 @@ def followed_by(op, model, position):
     return model
 
 
+def with_step(index, model):
+    model.graph.initializer.append(numpy_helper.from_array(np.array(index), "index"))
+    model.graph.node.append(helper.make_node("Gather", ["Y", "index"], ["step"]))
+    model.graph.output[0].name = "step"
+    return model
+
+
+def test_the_first_step_of_padded_sequences_against_onnx_runtime(rng, tmp_path):
+    model, x = with_step(0, single("GRU", rng, direction="bidirectional")), rng.normal(size=(6, 2, 3)).astype("float32")
+    expected = InferenceSession(model.SerializeToString()).run(None, {"X": x, "lengths": np.int32([6, 2])})[0]
+    assert_allclose(imported(model, tmp_path)(x.swapaxes(0, 1), [6, 2]), batch_first(expected), atol=1e-5)
+
+
+def beside_one_without_lengths(model):
+    model.graph.node.append(helper.make_node("GRU", ["X", "W", "R"], ["", "other"], hidden_size=4))
+    return model
+
+
 @pytest.mark.parametrize(
     ("make", "named"),
     [
+        (lambda rng: with_step(-1, single("GRU", rng)), "sequence_lens may pad"),
+        (lambda rng: beside_one_without_lengths(single("GRU", rng)), "sequence_lens, or none"),
         (lambda rng: single("GRU", rng, extra={"h": np.ones((1, 1, 4))}), "initial_h"),
         (lambda rng: single("GRU", rng, extra={"spare": np.ones(2)}), "'spare' unused"),
         (lambda rng: single("GRU", rng, extra={"R": np.ones((1, 12, 5))}), r"R of shape \(1, 12, 4\)"),

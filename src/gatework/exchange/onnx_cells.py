@@ -35,13 +35,11 @@ ACTIVATIONS: dict[str, tuple[Function, tuple[str, ...]]] = {  # each with the at
 
 
 def operator_weights(kind: Kind, values: Mapping[str, Array]) -> dict[str, Array]:
-    """The inputs W and R, and B and P if they are needed, from the parameters of a cell that runs one way."""
+    """The inputs W and R, and B if it is needed, from the parameters of a cell that runs one way."""
     W, U, *biases = stack(values, ONNX_ORDER[kind])
     weights = {"W": W, "R": U}
     if any(name.startswith("b.") for name in values):
         weights["B"] = np.hstack(biases)
-    if PEEPHOLES[0] in values:
-        weights["P"] = np.hstack([values[name] for name in PEEPHOLES])
     return {role: array[None] for role, array in weights.items()}
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from onnx import GraphProto, NodeProto
 
+from gatework.exchange.gates import Kind
 from gatework.exchange.onnx_reader import Reader
 from gatework.exchange.onnx_values import FIRST, SECOND, WIDTH, Extra, Flow, Value, constant, vectors
 from gatework.graph import Axes, Type, ops
@@ -17,7 +18,10 @@ class OwnReader(Reader):
     def __init__(self, values: dict[str, Value], fixed_sizes: dict[str, int], opset: int) -> None:
         super().__init__(values, fixed_sizes, opset)
         self.time = SECOND
-        self.in_scan = False
+        self.in_scan = self.turned = False
+
+    def _recurrent(self, kind: Kind, layer: str, args: Sequence[Any], attributes: dict[str, Any]) -> list[Flow]:
+        return super()._recurrent(kind, layer, args, attributes | ({"direction": "reverse"} if self.turned else {}))
 
     def _layer_name(self, node: NodeProto) -> str:
         return str(node.name).rpartition("_")[0]
@@ -28,16 +32,29 @@ class OwnReader(Reader):
     def Cast(self, value: Value, *, to: int) -> Value:
         return value
 
+    def Sign(self, condition: Value) -> Value:
+        return condition
+
     def Expand(self, value: Value, shape: Value) -> Flow:
         *rows, width = constant(shape).tolist()
         type = Type(Axes.STEP if self.in_scan else Axes(len(rows)), (width,))
         return Flow(self._filling(value, type), (*rows, WIDTH))
 
+    def ReverseSequence(self, value: Flow, lengths: Value) -> Flow:
+        self.turned = not self.turned  # two of these stand around a forward operator
+        return value
+
     def Range(self, *_: Value) -> Extra:
         return Extra.LENGTHS
 
     def Less(self, a: Value, b: Value) -> Value:
-        return b if b is Extra.LENGTHS else self._elementwise("less", a, b)
+        return Extra.LENGTHS if Extra.LENGTHS in (a, b) else self._elementwise("less", a, b)
+
+    def Sub(self, a: Value, b: Value) -> Value:
+        return a if a is Extra.LENGTHS else self._elementwise("sub", a, b)
+
+    def GatherND(self, value: Flow, last: Value, *, batch_dims: int) -> Flow:
+        return self._at_end(value, FORWARD)
 
     def Where(self, condition: Value, a: Value, b: Value) -> Value:
         if isinstance(condition, Extra):  # every step that a network sees is real, and its state starts afresh

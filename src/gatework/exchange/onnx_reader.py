@@ -29,7 +29,7 @@ from gatework.exchange.onnx_values import (
 )
 from gatework.exchange.onnx_writer import OPERATORS
 from gatework.graph import Node, Type, ops
-from gatework.graph.signatures import FORWARD
+from gatework.graph.signatures import BACKWARD, FORWARD
 from gatework.graph.walk import postorder
 from gatework.language.cell import Cell
 from gatework.language.functions import softmax
@@ -55,6 +55,7 @@ class Reader:
         self.layers: list[str] = []
         self.states: set[Node] = set()  # what the recurrent operators give
         self.time: str | None = None  # the axis that they run along
+        self.padded: bool | None = None  # whether they take lengths
 
     def read(self, graph: GraphProto) -> None:
         """Give a value to the outputs of each node."""
@@ -136,7 +137,10 @@ class Reader:
         time, batch = (x.axes[1], x.axes[0]) if batch_first else x.axes[:2]
         self.time = self.time or time
         expect(time == self.time, "every recurrent operator to run along the same axis")
-        if (lengths := given.get("sequence_lens")) and lengths is not Extra.LENGTHS:
+        padded = (lengths := given.get("sequence_lens")) is Extra.LENGTHS
+        expect(self.padded in (None, padded), "every recurrent operator to take sequence_lens, or none")
+        self.padded = padded
+        if lengths and not padded:
             full = (constant(lengths) == self.fixed_sizes.get(time)).all()
             expect(full, "sequence_lens to be an input of the model, since a network takes lengths with each call")
         for role in ("initial_h", "initial_c"):
@@ -245,9 +249,14 @@ class Reader:
         index = int(constant(indices))
         if value.node.type.integer and isinstance(value.shape[axis], int):
             return value._replace(column=index).without(axis)
-        if value.axes[axis] == self.time and index == -1:
-            return value._replace(node=_last(value.node, FORWARD)).without(axis)
+        if value.axes[axis] == self.time and index in (0, -1):
+            # With lengths, the last step is padding for some sequences, and a network has no value there.
+            expect(not (index and self.padded), "the final state and not the last step, which sequence_lens may pad")
+            return self._at_end(value, FORWARD if index else BACKWARD)
         return layout.part(value, axis, slice(index, index + 1 or None)).without(axis)
+
+    def _at_end(self, value: Flow, direction: int) -> Flow:
+        return value._replace(node=_last(value.node, direction)).without(value.axes.index(self.time))
 
     def MatMul(self, value: Value, matrix: Value) -> Flow:
         return self.Gemm(value, matrix)

@@ -1,10 +1,14 @@
-"""Translate a graph to ONNX nodes. Time is the first axis inside, as the recurrent operators and Scan want it."""
+"""Translate a graph to ONNX nodes. Time is the first axis inside, as the recurrent operators and Scan want it.
+
+Only forms that both ONNX Runtime and OpenVINO run rightly are written, which is less than the standard allows.
+"""
 
 import json
 
 import numpy as np
 from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, helper
 
+from gatework.caching import cached_property
 from gatework.exchange.gates import ONNX_ORDER
 from gatework.exchange.onnx_builder import Builder
 from gatework.exchange.onnx_cells import operator_weights
@@ -51,7 +55,7 @@ class _Writer(Builder):
     def write(self) -> GraphProto:
         inputs = self.inputs()
         loops = [component for component in self.graph.components if any(n.op == "delay" for n in component)]
-        matches = {node: match for loop in loops if (match := recognise(self.graph, loop)) for node in loop}
+        matches = {node: match for loop in loops if (match := self.operator_for(loop)) for node in loop}
 
         def reads(node: Node) -> list[Node]:  # an operator makes its own products
             match = matches.get(node)
@@ -68,8 +72,14 @@ class _Writer(Builder):
         outputs = [self.output(name.replace(" ", "_"), node) for name, node in self.graph.outputs.items()]
         return helper.make_graph(self.nodes, PRODUCER, inputs, outputs, list(self.initializers.values()))
 
+    def operator_for(self, loop: list[Node]) -> Match | None:
+        """OpenVINO's operators ignore lengths. The final h can be picked from their output, but c cannot."""
+        match = recognise(self.graph, loop)
+        ends_in_c = match and any(user.op == "final" for c in match.delays[1:] for user in self.graph.users[c])
+        return None if self.lengths and ends_in_c else match
+
     def inputs(self) -> list[ValueInfoProto]:
-        """Declare the inputs, and derive `x`, the shape of the `rows`, and with lengths which steps are real."""
+        """Declare the inputs, and derive `x` and the shape of the `rows`."""
         model = self.network.model
         ids = model.vocabulary is not None
         bare = ids and model.features == 1
@@ -79,15 +89,21 @@ class _Writer(Builder):
         self.rows = {Axes.STEP: self.add("Shape", x, end=2), Axes.SEQUENCE: self.add("Shape", x, start=1, end=2)}
         if self.lengths:
             inputs.append(helper.make_tensor_value_info("lengths", INT64, ["batch"]))
-            zero, one = self.literal(0, np.int64), self.literal(1, np.int64)
-            steps = self.add("Range", zero, self.add("Gather", self.rows[Axes.STEP], zero), one)
             self.length_column = self.add("Unsqueeze", "lengths", self.ints(1))
-            self.is_real = self.add("Less", self.add("Unsqueeze", steps, self.ints(1, 2)), self.length_column)
-            x = self.add("Where", self.is_real, x, zero if ids else self.literal(0))  # padding may hold anything
+            zero = self.literal(0, np.int64 if ids else np.float32)
+            x = self.add("Where", self.is_real, x, zero)  # padding may hold anything
         self.x = x
         if state := self.graph.outputs.get("next state"):
             inputs.append(helper.make_tensor_value_info("state", FLOAT, ["batch", state.width]))
         return inputs
+
+    @cached_property
+    def is_real(self) -> str:
+        """For each step, and with lengths for each sequence, whether it is no padding."""
+        zero, one = self.literal(0, np.int64), self.literal(1, np.int64)
+        count = self.add("Gather", self.rows[Axes.STEP], zero)
+        steps = self.add("Unsqueeze", self.add("Range", zero, count, one), self.ints(1, 2))
+        return self.add("Less", steps, self.length_column if self.lengths else count)
 
     def output(self, name: str, node: Node) -> ValueInfoProto:
         value = self.whole(node)
@@ -151,8 +167,9 @@ class _Writer(Builder):
         if not any(arg in self.names for arg in args):  # one must be whole, for the result to be
             self.whole(args[0])
         first, *rest = map(self.brief, args)
-        # ONNX has booleans where the graph has ones and zeros.
-        result = self.add(OPERATORS[op], self.add("Cast", first, to=BOOL) if op == "select" else first, *rest)
+        if op == "select":  # ONNX has booleans where the graph has numbers; OpenVINO cannot cast a slice as it is
+            first = self.add("Cast", self.add("Sign", first), to=BOOL)
+        result = self.add(OPERATORS[op], first, *rest)
         return self.add("Cast", result, to=FLOAT) if op in ("less", "equal") else result
 
     def recurrent_operator(self, match: Match) -> None:
@@ -166,9 +183,12 @@ class _Writer(Builder):
             for node in initials
         ]
         lengths = self.add("Cast", "lengths", to=INT32) if self.lengths else ""
-        inputs = [self.whole(match.x), weights["W"], weights["R"], weights.get("B", ""), lengths, *starts]
-        if "P" in weights:
-            inputs.append(weights["P"])
+        forward = match.delays[0].attr == FORWARD
+
+        def turned(steps: str) -> str:  # so that a backward cell meets the padding last, as a forward one does
+            return self.add("ReverseSequence", steps, "lengths") if lengths and not forward else steps
+
+        inputs = [turned(self.whole(match.x)), weights["W"], weights["R"], weights.get("B", ""), lengths, *starts]
         layer = match.parameters[f"U.{ONNX_ORDER[kind][0]}"].rsplit(".", 2)[0]
         y, *ends = self.add_many(
             kind,
@@ -176,16 +196,25 @@ class _Writer(Builder):
             *inputs,
             name=self.fresh(layer),
             hidden_size=match.h.width,
-            direction="forward" if match.delays[0].attr == FORWARD else "reverse",
+            direction="forward" if forward or lengths else "reverse",
             activations=[str(option).title()] if kind == "RNN" else None,
             linear_before_reset=1 if option == "reset_after" else None,
         )
-        self.names[match.h] = self.add("Squeeze", y, self.ints(1))
-        for delay, start, end in zip(match.delays, starts, ends, strict=True):
-            self.ends[delay] = self.add("Squeeze", end, self.ints(0))
-            if start and self.lengths:  # for an empty sequence the operator gives zeros, and not the initial state
-                begun = self.add("Less", self.literal(0, np.int64), self.length_column)
-                self.ends[delay] = self.add("Where", begun, self.ends[delay], self.whole(delay.args[0]))
+        self.names[match.h] = turned(self.add("Squeeze", y, self.ints(1)))
+        for delay, end in zip(match.delays, ends, strict=True):
+            if any(user.op == "final" for user in self.graph.users[delay]):
+                self.ends[delay] = self.last_real(delay) if self.lengths else self.add("Squeeze", end, self.ints(0))
+
+    def last_real(self, delay: Node) -> str:
+        """A delay's source at the real step that it reaches last, or its initial value if there is none."""
+        initial, source = map(self.whole, delay.args)
+        zero = self.literal(0, np.int64)
+        if delay.attr == FORWARD:
+            index = self.add("Sub", self.length_column, self.literal(1, np.int64))
+            last = self.add("GatherND", self.add("Transpose", source, perm=[1, 0, 2]), index, batch_dims=1)
+        else:
+            last = self.add("Gather", source, zero)
+        return self.add("Where", self.add("Less", zero, self.length_column), last, initial)
 
     def scan(self, loop: list[Node]) -> None:
         """Any other loop. Its delays are the Scan's states."""
@@ -195,11 +224,11 @@ class _Writer(Builder):
         fed = [node for node in outside if node.axes == Axes.STEP and not _is_repeated(node)]
         read = read_outside(self.graph, loop)
         starts = [self.whole(delay.args[0]) for delay in delays]
-        # The first of the sequences only counts the steps, unless it says which of them are real.
-        sequences = [self.is_real if self.lengths else self.x, *map(self.whole, fed)]
+        # Even without lengths: OpenVINO goes wrong if a body reads no sequence, or hands on an input as a state.
+        sequences = [self.is_real, *map(self.whole, fed)]
 
         outer = self.nodes, self.names, self.rows
-        self.nodes, self.names, self.rows = [], {}, dict.fromkeys(Axes, self.rows[Axes.SEQUENCE])
+        self.nodes, self.names = [], {}
         body = self.scan_body(loop, delays, fed, read)
         self.nodes, self.names, self.rows = outer
 
@@ -218,18 +247,16 @@ class _Writer(Builder):
         self.names |= zip(read, results[len(delays) :], strict=True)
 
     def scan_body(self, loop: list[Node], delays: list[Node], fed: list[Node], read: list[Node]) -> GraphProto:
-        """One step: from the delays, the clock and what is `fed` in, to the next delays and what is `read` later."""
-        clock = self.fresh("step")
-        clock_type = BOOL if self.lengths else FLOAT if self.network.model.vocabulary is None else INT64
+        """One step: from the delays, the mask and what is `fed` in, to the next delays and what is `read` later."""
         self.names |= {node: self.fresh("row") for node in delays + fed}
         inputs = [_one_step(node, self.names[node]) for node in delays + fed]
-        inputs.insert(len(delays), helper.make_tensor_value_info(clock, clock_type, None))
+        inputs.insert(len(delays), helper.make_tensor_value_info(real := self.fresh("real"), BOOL, None))
+        # In OpenVINO, a body can read no value of the graph around it but the initializers.
+        self.rows = dict.fromkeys(Axes, self.add("Shape", self.names[delays[0]], end=1))
         for node in loop:
             if node.op != "delay":
                 self.compute(node)
-        following = [self.whole(delay.args[1]) for delay in delays]
-        if self.lengths:
-            following = [self.add("Where", clock, new, self.names[d]) for new, d in zip(following, delays, strict=True)]
+        following = [self.add("Where", real, self.whole(delay.args[1]), self.names[delay]) for delay in delays]
         results = [self.add("Identity", name) for name in (*following, *map(self.whole, read))]
         return helper.make_graph(self.nodes, self.fresh("body"), inputs, list(map(_one_step, delays + read, results)))
 

@@ -35,7 +35,7 @@ class Match(NamedTuple):
 def _templates() -> list[tuple[Standard, Graph]]:
     cells = {Standard("RNN", name): Elman(activation=name) for name in ("tanh", "relu", "sigmoid")}
     cells |= {Standard("GRU"): GRU, Standard("GRU", "reset_after"): GRU(reset_after=True)}
-    cells |= {Standard("LSTM"): LSTM, Standard("LSTM", "peepholes"): LSTM(peepholes=True)}
+    cells |= {Standard("LSTM"): LSTM}  # not with peepholes, which OpenVINO's operator ignores
     return [
         (standard, inference_graph(Sequential(3, [cell(2, bias=bias)], seed=0)))
         for standard, cell in cells.items()
