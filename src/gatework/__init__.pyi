@@ -1,4 +1,4 @@
-from . import io as io, tasks as tasks
+from . import io as io, tasks as tasks, torch as torch
 from .backends.native import get_threads as get_threads, set_threads as set_threads
 from .cells import (
     GRU as GRU,

@@ -173,3 +173,14 @@ def test_a_weight_of_an_unknown_type_is_refused(rng, tmp_path):
     model.graph.initializer[0].data_type = 99
     with pytest.raises(ValueError, match="ONNX model"):
         imported(model, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["x", "y", "state"])
+def test_a_weight_may_have_the_name_of_a_networks_input_or_output(name, rng, tmp_path):
+    model, x = single("GRU", rng, extra={name: np.arange(4)}), rng.normal(size=(2, 6, 3))
+    model.graph.node.append(helper.make_node("Mul", ["Y", name], ["scaled"]))
+    model.graph.output[0].name = "scaled"
+    net = imported(model, tmp_path)
+    assert net.gradients(x, np.ones((2, 6, 4)), inputs=True)[1][f"{name}'"].any()
+    gw.to_onnx(net, tmp_path / "again.onnx", state=True)
+    assert_allclose(gw.from_onnx(tmp_path / "again.onnx")(x), net(x), atol=1e-6)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import gatework as gw
 import gatework.torch as gwt
@@ -93,3 +94,15 @@ def test_a_connection_that_a_wired_network_lacks_gets_no_gradient():
 def test_only_a_tensor_of_floats_is_taken(x):
     with pytest.raises((TypeError, ValueError), match="expected x to"):
         gwt.Module(gw.Sequential(3, [gw.Last()]))(x)
+
+
+def test_ids_lengths_and_parameters_stay_resizable():
+    module, ids, lengths = gwt.Module(tokens()), torch.ones(2, 3, dtype=torch.int32), torch.tensor([3, 1])
+    module(ids, lengths).sum().backward()
+    module.network()
+    assert all(tensor.untyped_storage().resizable() for tensor in (ids, lengths, *module.parameters()))
+
+
+def test_a_graph_from_make_fx_works_on_other_inputs():
+    module, x = gwt.Module(pooled()).eval(), torch.linspace(-1, 2, 24).reshape(2, 4, 3)
+    torch.testing.assert_close(make_fx(module)(x, None)(-x, None), module(-x), atol=1e-5, rtol=1e-5)

@@ -1,11 +1,14 @@
 import copy
 import pickle
+import subprocess
+import sys
 
 import pytest
 import torch
 from torch import nn
 from torch.autograd import forward_ad
 from torch.autograd.functional import jacobian
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.testing import assert_close
 from torch.utils.checkpoint import checkpoint
@@ -183,3 +186,39 @@ def test_frozen_weights_and_a_changed_choice_of_them():
             module(sequences().detach())[1].sum().backward()
 
     agree(use)
+
+
+def test_the_callers_tensors_stay_resizable_as_fsdp_needs():
+    module, x, h, seed = pair()[0], torch.randn(6, 4, 3), torch.randn(1, 4, 5), torch.randn(6, 4, 5)
+    module(x, h)[0].backward(seed)
+    assert all(tensor.untyped_storage().resizable() for tensor in (x, h, seed, *module.parameters()))
+
+
+@pytest.mark.parametrize("pre_dispatch", [False, True])
+def test_a_graph_from_make_fx_works_on_other_inputs(pre_dispatch):
+    agree(lambda module: make_fx(module, pre_dispatch=pre_dispatch)(sequences())(sequences()))
+
+
+def test_negated_views_count_with_their_sign():
+    def negated(tensor):
+        return torch.complex(tensor, tensor).conj().imag
+
+    def use(module):
+        module.weight_hh_l0 = nn.Parameter(negated(module.weight_hh_l0.detach()))
+        y, _ = module(negated(x := sequences()), negated(torch.randn(1, 1, 5)).expand(1, 4, 5))
+        y.backward(negated(torch.randn(())).expand(y.shape))
+        return y, x.grad
+
+    agree(use)
+
+
+def test_a_weight_of_another_shape_is_refused():
+    module, _ = pair()
+    module.weight_hh_l0 = nn.Parameter(module.weight_hh_l0.detach().T.contiguous())
+    with pytest.raises(RuntimeError, match=r"shape \(15, 5\), got \(5, 15\)"):
+        module(sequences())
+
+
+def test_importing_gatework_is_enough_to_reach_the_modules():
+    code = "import sys, gatework; assert 'torch' not in [*sys.modules, *gatework.__all__]; gatework.torch.GRU(1, 1)"
+    subprocess.run([sys.executable, "-c", code], check=True)

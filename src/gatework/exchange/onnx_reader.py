@@ -39,6 +39,7 @@ from gatework.language.vec import apply
 MAX_CONSTANT = 2**28
 OPS = {theirs: ours for ours, theirs in OPERATORS.items()} | {"Sum": "add"}
 RECURRENT_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
+RESERVED = ("x", "y", "state", "next_state", "lengths")  # a network's own names for its inputs and outputs
 REARRANGING = ("Identity", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Expand")
 
 
@@ -101,6 +102,7 @@ class Reader:
         if transpose:  # `to_onnx` marks a transposed matrix in the same way, so its name comes back
             array = array.T
             name = name.removesuffix(".T") if name.endswith(".T") else f"{name}.T"
+        name += "'" * (name in RESERVED)
         if name not in self.parameters:
             self.parameters[name] = self.scope.parameter(name, array.shape, array)
         return self.parameters[name]

@@ -12,7 +12,7 @@ from gatework.language.model import KEYS, Model
 from gatework.network import Network
 from gatework.network.data import read_inputs
 from gatework.network.programs import Programs
-from gatework.torch.operator import Operator, suits_kernels
+from gatework.torch.operator import Operator, as_array, suits_kernels
 
 
 class Module(nn.Module):
@@ -41,7 +41,7 @@ class Module(nn.Module):
             )
         model, operator = _prepare(self._description, self.training)
         weights = [_without(model.absent.get(name), getattr(self, own)) for name, own in self._names.items()]
-        lengths = lengths.cpu() if isinstance(lengths, Tensor) else lengths
+        lengths = lengths.tolist() if isinstance(lengths, Tensor) else lengths
         if model.vocabulary is None:
             _, batch = read_inputs(np.broadcast_to(0, x.shape), lengths, model)  # only its shape can be wrong
             if not x.is_floating_point():
@@ -50,7 +50,7 @@ class Module(nn.Module):
                 raise ValueError(f"expected x to be {weights[0].dtype} like the parameters, got {x.dtype}")
             numbers = [x, *weights]
         else:
-            ids, batch = read_inputs(x.cpu(), lengths, model)
+            ids, batch = read_inputs(as_array(x.cpu()), lengths, model)
             x, numbers = x.reshape(ids.shape).int(), weights
         keys = [
             torch.randint(-(2**31), 2**31, (*batch.shape(axes), 1), dtype=torch.int32, device=x.device)
@@ -61,7 +61,7 @@ class Module(nn.Module):
 
     def network(self) -> Network:
         """A network with this module's present parameters, to save, stream or export."""
-        values = {name: getattr(self, own).float().numpy(force=True) for name, own in self._names.items()}
+        values = {name: as_array(getattr(self, own).float().cpu()) for name, own in self._names.items()}
         return Network.from_model(_prepare(self._description, False)[0], values)
 
     def extra_repr(self) -> str:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from gatework.backends import native, reference
 from gatework.backends.layout import LINE, Floats, Layout, round_up
@@ -31,15 +33,29 @@ def suits_kernels(tensors: Iterable[Tensor]) -> bool:
 
 
 def _are_plain(tensors: Iterable[Tensor]) -> bool:
-    # PyTorch has no public way to ask about `torch.func`, or about the seeds of a vectorised Jacobian.
-    return not torch._C._are_functorch_transforms_active() and all(
+    # PyTorch has no public way to ask about `torch.func`, or tracers such as `make_fx`. A `torch.library` operator
+    # would have to ask too, since it fails under `torch.func.grad` and has a forward derivative of zero.
+    watched = torch._C._are_functorch_transforms_active() or is_in_torch_dispatch_mode()
+    return not watched and all(
         type(tensor) in (Tensor, torch.nn.Parameter)
         and tensor.dtype is torch.float32
         and tensor.is_cpu
-        and not torch._C._functorch.is_legacy_batchedtensor(tensor)
+        and _has_memory(tensor)
         and forward_ad.unpack_dual(tensor).tangent is None  # type: ignore[no-untyped-call]
         for tensor in tensors
     )
+
+
+def _has_memory(tensor: Tensor) -> bool:
+    try:
+        return bool(tensor.data_ptr() or not tensor.numel())
+    except RuntimeError:  # it is sparse, or a seed of a vectorised Jacobian
+        return False
+
+
+def as_array(tensor: Tensor) -> NDArray[Any]:
+    """A view of a tensor in main memory. `Tensor.numpy` would leave it unresizable for good, which breaks FSDP."""
+    return np.from_dlpack(tensor.detach().resolve_neg())
 
 
 class _Passes(NamedTuple):
@@ -82,12 +98,14 @@ class Operator:
 
     def __call__(self, batch: Batch, *tensors: Tensor) -> Sequence[Tensor]:
         """The outputs, from compiled code. The tensors must suit the kernels."""
+        self._check_weights(tensors)
         if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
             return _Differentiable.apply(self, batch, *tensors)  # type: ignore[no-untyped-call, no-any-return]
         return self.run(self._inference, batch, self.flatten(tensors), self.read(self.inputs, tensors))
 
     def interpret(self, batch: Batch, *tensors: Tensor) -> list[Tensor]:
         """The outputs, from PyTorch's own ops: slow, but for any type, any device and derivatives of any order."""
+        self._check_weights(tensors)
         values = {name: self._swap(tensor) for name, tensor in zip(self.inputs, tensors, strict=False)}
         for names, weight in zip(self.stacks, tensors[len(self.inputs) :], strict=True):
             values |= zip(names, weight.chunk(len(names)), strict=True)
@@ -95,6 +113,11 @@ class Operator:
         lengths = torch.tensor(batch.all_lengths(), device=tensors[0].device)
         outputs = reference.evaluate(self.graph, values, lengths, batch.steps, xp=torch, dtype=dtype)
         return [self._swap(output) for output in outputs.values()]
+
+    def _check_weights(self, tensors: Sequence[Tensor]) -> None:
+        for place, weight in zip(self._places, tensors[len(self.inputs) :], strict=True):
+            if weight.shape != place.shape:
+                raise RuntimeError(f"expected a weight of shape {place.shape}, got {tuple(weight.shape)}")
 
     @cached_property
     def _inference(self) -> Program:
@@ -112,14 +135,14 @@ class Operator:
         """The weights in one buffer. This is never cached, since a tensor's data can change without notice."""
         flat = borrow(self.layout.size)
         for place, weight in zip(self._places, tensors[len(self.inputs) :], strict=True):
-            place.rows(flat, place.start)[...] = weight.numpy(force=True).reshape(place.parts, -1)
+            place.rows(flat, place.start)[...] = as_array(weight).reshape(place.parts, -1)
         return flat
 
     def read(self, names: Iterable[str], tensors: Iterable[Tensor]) -> Arrays:
         """Tensors as the arrays that programs take, sharing their memory wherever rows are contiguous."""
         arrays = {}
         for name, tensor in zip(names, tensors, strict=False):
-            array = tensor.numpy(force=True)
+            array = as_array(tensor)
             if not has_rows(array):  # often the gradient of a sum, which is one number: do not copy all its repeats
                 distinct = array[tuple(slice(None if stride else 1) for stride in array.strides[:-1])]
                 array = np.broadcast_to(distinct.copy(), array.shape)
