@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-MODULES = {"excel": "openpyxl", "parquet": "pyarrow", "onnx": "onnx", "torch": "torch"}  # that each extra brings
+MODULES = {"excel": "python_calamine", "parquet": "pyarrow", "onnx": "onnx", "torch": "torch"}  # that each extra brings
 
 
 def require(extra: str, purpose: str) -> None:

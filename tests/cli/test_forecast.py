@@ -85,6 +85,22 @@ def test_known_columns_come_from_rows_with_no_target(run, rng):
     assert "trained on, but got no 'event'" in run("predict model sales.csv", 1)[1]
 
 
+def test_the_horizon_is_the_rows_that_known_columns_fill(run):
+    pd.DataFrame({"Month": MONTHS, "price": 3, "Units": SALES.Units}, range(51)).to_csv("k.csv", index=False)
+    assert run("forecast k.csv --known price")[0].time.tolist() == list(MONTHS[48:].astype(str))
+
+
+def test_a_log_with_two_keys_is_added_up_and_so_is_later_history(run):
+    days = pd.date_range("2021-01-04", "2021-05-05").repeat(2)
+    log = pd.concat(pd.DataFrame({"day": days, "shop": "Köln", "item": n, "units": n}) for n in (1, 2))
+    log.to_csv("log.csv", index=False, encoding="utf-16")
+    table, messages = run("forecast log.csv --series shop --series item --every week --horizon 1 --save model")
+    expected = [["Köln | 1", "2021-05-03", pytest.approx(14)], ["Köln | 2", "2021-05-03", pytest.approx(28)]]
+    assert table.iloc[:, :3].to_numpy().tolist() == expected
+    assert "unfinished last week" in messages and "encoding utf-16" in messages
+    assert run("predict model log.csv")[0].iloc[:, :3].to_numpy().tolist() == expected
+
+
 @pytest.mark.parametrize("rows", [1, 2, 3, 5])
 def test_very_short_files_are_forecast(run, rows):
     pd.DataFrame({"y": [7] * rows}).to_csv("short.csv", index=False)

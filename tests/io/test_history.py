@@ -1,5 +1,6 @@
 import pandas as pd
 import pytest
+from babel.dates import format_date
 from hypothesis import given, settings, strategies as st
 
 from gatework.io import open_table, select_history
@@ -7,6 +8,7 @@ from gatework.io import open_table, select_history
 DAYS = pd.date_range("2021-03-05", periods=30)
 MONTHS = pd.date_range("1995-01-01", periods=80, freq="MS")
 HOURS = pd.date_range("2021-03-12 22:00", periods=30, freq="h")
+WEEKS = pd.date_range("2020-11-02", periods=30, freq="7D")  # with a 53rd
 QUARTERS = pd.date_range("2019-01-01", periods=9, freq="QS")
 
 
@@ -27,6 +29,8 @@ def lines(header, cells):
         *((MONTHS, form) for form in ["%Y-%m", "%Y%m", "%b %Y", "%b-%y", "%m/%Y", "%m.%Y", "%Y.%m", "%YM%m"]),
         *((MONTHS, form) for form in ["%Y %B", "%d/%m/%Y", "%m/%d/%Y"]),
         *((HOURS, form) for form in ["%FT%T", "%F %T.000", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%Y%m%d%H"]),
+        *((HOURS, form) for form in ["%d.%m.%Y %H.%M", "%d/%m/%Y %Hh%M", "%d.%m.%Y %H:%M - %d.%m.%Y %H:59"]),
+        *((WEEKS, form) for form in ["%G%V", "KW %V/%G", "%G W%V"]),
         (DAYS, "%y-%m-%d"),
         (pd.date_range("2020-12-14", periods=5, freq="7D"), "%G-W%V"),
         (pd.date_range("1949-01-01", periods=400, freq="MS"), "%b-%y"),
@@ -48,6 +52,17 @@ def test_date_forms(history, times, form):
         ("year;month;day;hour", HOURS.strftime("%Y;%m;%d;%H"), HOURS),
         ("Uhr;Tag", HOURS.strftime("%H:%M;%d.%m.%Y"), HOURS),
         ("date;hour", HOURS.strftime("%Y%m%d;%H"), HOURS),
+        ("Jahr;Monat", MONTHS.strftime("%Y;%m"), MONTHS),
+        ("Год;Месяц", [f"{t.year};{format_date(t, 'LLLL', 'ru')}" for t in MONTHS], MONTHS),
+        ("Year;Week", WEEKS.strftime("%G;%V"), WEEKS),
+        ("Woche", WEEKS[9:20].strftime("%G%V"), WEEKS[9:20]),
+        ("week", WEEKS.strftime("%G-%V"), WEEKS),
+        ("year;month;date_of_month;day_of_week", DAYS.strftime("%Y;%m;%d;%u"), DAYS),
+        ("Date;Time", HOURS.strftime("%d/%m/%Y;%H.%M.%S"), HOURS),
+        ("Päivä;Klo", HOURS.strftime("%d.%m.%Y;%H.%M"), HOURS),
+        ("Tag;Von", HOURS.strftime("%d.%m.%Y;%H:00 - %H:59"), HOURS),
+        ("season", ["2010/11", "2011/12", "2012/13"], [2010, 2011, 2012]),
+        ("t", [f"2021-01-01 00:00:00.{n:09}" for n in (0, 500)], pd.date_range("2021", periods=2, freq="500ns")),
         ("anno", range(1990, 2000), range(1990, 2000)),
         ("n", range(1, 9), range(1, 9)),
         ("date", range(44260, 44290), DAYS),
@@ -64,9 +79,67 @@ def test_times_in_other_shapes(history, header, cells, times):
     assert got.frame[got.time].tolist() == list(times)
 
 
+@pytest.mark.parametrize("language", ["de", "fr", "es", "it", "pt", "nl", "ru", "pl", "tr", "sv", "fi", "cs", "el"])
+@pytest.mark.parametrize("form", ["LLLL y", "MMM-yy", "d MMMM y", "long", "full"])
+def test_month_names_in_other_languages(history, language, form):
+    got = history(lines("m;v", [format_date(month, form, language) for month in MONTHS[::-1]]))
+    assert got.frame["m"].tolist() == list(MONTHS)
+    assert got.frame["v"].is_monotonic_decreasing
+
+
+@pytest.mark.parametrize("cells", [["H1 2021", "H2 2020", "H1 2020"], ["März", "Februar", "Januar"]])
+def test_what_looks_like_dates_is_never_taken_for_row_numbers(history, cells):
+    with pytest.raises(ValueError, match=rf"expected a date, got '{cells[0]}'.*--time none"):
+        history(lines("p;v", cells))
+    assert history(lines("p;v", cells), time="none").frame["v"].tolist() == [7, 17, 27]
+
+
+@pytest.mark.parametrize("ids", [["set 10", "set 11", "set 12"], ["Store 21", "Shop 22", "Depot 23"]])
+def test_ids_are_not_taken_for_months(history, ids):
+    got = history(lines("d;id;v", [f"{day:%F};{id_}" for day in DAYS for id_ in ids]))
+    assert (got.time, got.series) == ("d", ["id"])
+
+
+@pytest.mark.parametrize("form", ["%F", "%b-%y", "%Y%m", "%m.%Y"])
+def test_a_column_for_each_period(history, form):
+    header = ";".join(["sku", "name", *MONTHS[:4].strftime(form), "Total"])
+    got = history(f"Sales\n\n{header}\n101;Tea;1;2;3;4;10\n102;Tea;5;;7,5;8;20,5\nTotal;;6;2;10,5;12;30,5\n")
+    frame = got.frame.sort_values("value")
+    assert frame.to_dict("list") == {
+        "date": list(MONTHS[[0, 1, 2, 3, 0, 2, 3]]),
+        "sku": ["101"] * 4 + ["102"] * 3,
+        "value": [1, 2, 3, 4, 5, 7.5, 8],
+    }
+
+
+def test_part_of_the_time_in_the_header_and_part_in_a_column(history):
+    table = pd.DataFrame({"Year": MONTHS.year, "Month": MONTHS.strftime("%b"), "v": range(80)})
+    for rows, columns in (("Year", "Month"), ("Month", "Year")):
+        got = history(table.pivot(index=rows, columns=columns, values="v").to_csv())
+        assert (got.frame[got.time].tolist(), got.frame["value"].tolist()) == (list(MONTHS), list(range(80)))
+    got = history("day,00:00,08:00,16:00\n2021-01-01,1,2,3\n2021-01-02,4,5,6\n")
+    assert got.frame[got.time].tolist() == list(pd.date_range("2021", periods=6, freq="8h"))
+
+
+def test_numbered_columns_are_steps_only_where_rows_have_no_time(history):
+    header, values = ",".join(f"d_{i}" for i in range(1, 10)), ",".join("5" * 9)
+    assert history(f"id,{header}\na,{values}\nb,{values}\n").frame["step"].max() == 9
+    for text in (f"id,{header}\n2021-01-01,{values}\n2021-01-02,{values}\n", "d,2001,2002,2003\n2021-01-01,1,2,3\n"):
+        with pytest.raises(ValueError, match="to forecast; name it with --target"):
+            history(text)
+
+
+def test_the_columns_that_tell_series_apart_are_found(history):
+    rows = [f"{day:%F};{shop};{item};EUR" for day in DAYS for shop in "ab" for item in (101, 102)]
+    text = lines("d;shop;item;unit;order;v", [f"{row};o{i}" for i, row in enumerate(rows)])
+    assert history(text, target=["v"]).series == ["shop", "item"]
+    assert history(text, target=["v"], is_log=True).series == []
+    assert history(lines("d;order;v", [f"{row[:10]};o{i}" for i, row in enumerate(rows)])).series == []
+
+
 def test_offsets_across_a_clock_change(history):
     hours = pd.date_range("2021-10-31", periods=6, freq="h", tz="Europe/Berlin")
-    assert history(lines("t;v", hours)).frame["t"].tolist() == list(hours.tz_convert("UTC"))
+    assert history(lines("t;v", hours)).frame["t"].astype(str).tolist() == list(hours.astype(str))
     days = pd.date_range("2021-10-29", periods=6, tz="Europe/Berlin")
     assert history(lines("t;v", days)).frame["t"].tolist() == list(days.tz_localize(None))
 
@@ -121,6 +194,8 @@ def test_parquet_keeps_its_index_and_zone(tmp_path):
         ("d,v\n2021-01-01,1\n,2\n2021-01-03,3\n", {}, "row 3, column 'd'.*empty cell"),
         ("d,v\n2021-02-28,1\n2021-02-30,2\n", {}, "row 3.*'2021-02-30'"),
         ("d,v\n13/01/2021,1\n14/01/2021,1\n01/15/2021,2\n", {}, "row 4.*same form"),
+        ("year,week,v\n2022,52,1\n2022,53,2\n", {}, "row 3.*ISO week"),
+        ("m,v\nMai 2021,1\nJuni 2021,2\nJlui 2021,3\nOkt 2021,4\n", {}, "row 4.*'Jlui 2021'"),
         ("date,v\n20210228,1\n20210230,2\n", {}, "row 3.*20210230"),
         ("d,v\n2021-01-01,1\n", {"time": "d", "series": "D"}, "one role"),
     ],

@@ -1,10 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xlwt
 from hypothesis import given, settings, strategies as st
 
 from gatework import extras
-from gatework.io import open_table
+from gatework.io import open_table, read_table
 
 ROWS = "2021-01-01,1.5\n2021-01-02,2\n2021-01-03,-3.25\n2021-01-04,4\n"
 CLEAN = "date,sales\n" + ROWS
@@ -120,18 +121,91 @@ def test_an_unclear_decimal_mark_is_settled_by_another_column_or_the_user(saved)
         ("k,v\n1,1\n2,about 5\n3,3\n4,4\n", "row 3, column 'v': expected a number, got 'about 5'"),
         ("k,v\n1,1\n2,inf\n3,3\n", "row 3.*'inf'"),
         ("k,v\n1,1\n2,1e999\n3,3\n", "row 3.*finite"),
+        ("k,v\n1,118\n2,119¹\n3,120\n", "row 3.*'119¹'"),
+        ("v\n118\n119\n10²\n", "row 4.*'10²'"),
+        ('k,v\n"1,2",12.001\n"2,3",12.002\n', "'12.001'.*--decimal"),
+        ("k;v\n01.2021;1.234\n02.2021;2.345\n", "'1.234'.*--decimal"),
         ("k,v\n1,$1\n2,€2\n", "one unit"),
         ("k,v\n1,1\n2,1,234\n3,3\n", "row 3: expected 2 cells"),
         ("k,v\n1,1,100\n2,1,234\n3,3,000\n", "row 2: expected 2 cells"),
         ("k,v\n" + "1,1\n" * 300 + "2,1,234\n" + "1,1\n" * 300, "row 302: expected 2 cells"),
-        ('k,v\n1,1\n2,"2\n3,3\n', "never closed"),
-        ("k,v\ncafé,1\n".encode("cp1252"), "--encoding"),
+        ('k,v\n1,1\n2,"2\n3,3\n', "row 3.*never closed"),
+        ("k,v\n" + "1,1\n" * 300 + '2,"2\n' + "1,1\n" * 40_000, "row 302.*never closed"),
     ],
     ids=lambda value: repr(value)[:30],
 )
 def test_mistakes_are_named(saved, content, message):
     with pytest.raises(ValueError, match=message):
         open_table(saved(content)).numbers("v")
+
+
+@pytest.mark.parametrize("others", [["192.168.100.101", "192.168.100.102"], ['"1,2"', '"1,2"'], ['"1,2"', '"1,2,3"']])
+@pytest.mark.parametrize("separator", ",\t")
+def test_addresses_and_lists_do_not_change_another_column(saved, others, separator):
+    text = f"k{separator}v\n{others[0]}{separator}12.001\n{others[1]}{separator}12.002\n"
+    assert open_table(saved(text)).numbers("v").tolist() == [12.001, 12.002]
+
+
+def test_other_columns_are_searched_for_the_decimal_mark_once(saved, monkeypatch):
+    searched = []
+    monkeypatch.setattr("gatework.io.table.proven_mark", searched.append)
+    got = open_table(saved(pd.DataFrame(np.full((3, 30), 20.123)).add_prefix("c").to_csv(index=False)))
+    assert {got.numbers(name)[2] for name in got.names} == {20.123}
+    assert len(searched) == 30
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("Année;Quantité", "cp1252"),
+        ("Miesiąc;Sprzedaż", "cp1250"),
+        ("Дата;Продажи", "cp1251"),
+        ("日期;销量", "gb18030"),
+        ("日付;売上", "cp932"),
+        ("Дата;Größe", "utf-16"),
+    ],
+)
+def test_excel_s_encodings_are_detected_and_reported(saved, header, encoding):
+    got = open_table(saved((header + "\r\n" + "2021-01-01;1\r\n" * 99).encode(encoding)))
+    assert got.names == header.split(";")
+    assert got.notes == [f"read 'data.csv' in the encoding {encoding}; --encoding names another"]
+
+
+def test_utf_8_is_recognised_however_late_it_shows(saved):
+    got = open_table(saved("k,v\n" + "plain text,1\n" * 20_000 + "é,2\n"))
+    assert (got.text("k")[-1], got.notes) == ("é", [])
+
+
+def test_read_table_gives_each_column_its_type(saved):
+    got = read_table(saved("Report\n\nday;id;n;price;note\n30.01.2021;007;1;1.234,5;a\n31.01.2021;008;2;n/a;b\n"))
+    expected = {"id": ["007", "008"], "n": [1, 2], "price": [1234.5, np.nan], "note": ["a", "b"]}
+    pd.testing.assert_frame_equal(got.drop(columns="day"), pd.DataFrame(expected))
+    assert got["day"].tolist() == list(pd.date_range("2021-01-30", periods=2))
+    assert got.attrs["notes"] == ["passed over row 1: 'Report'"]
+    with pytest.warns(UserWarning, match="left 'v' as text.*--decimal"):
+        assert read_table(saved("k;v\na;1.234\n"))["v"].tolist() == ["1.234"]
+
+
+def test_json_lines(saved):
+    text = '{"id": "007", "v": 1.234, "tags": ["é"]}\n\n{"v": null, "id": "a\u2028b"}\n{"v": 3, "id": 8}\n'
+    got = open_table(saved(text, "a.jsonl"))
+    assert (got.text("id"), got.text("tags")) == (["007", "a\u2028b", "8"], ['["é"]', "", ""])
+    np.testing.assert_array_equal(got.numbers("v"), [1.234, np.nan, 3])
+    with pytest.raises(ValueError, match="line 5: expected one JSON object"):
+        open_table(saved(text + "[1]\n", "a.jsonl"))
+
+
+def test_older_and_open_spreadsheets(tmp_path):
+    frame = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=3), "v": [1.234, 2, 3], "n": [1, 2, 3]})
+    frame.to_excel(tmp_path / "a.ods", index=False)
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("one")
+    for i, row in enumerate([frame.columns, *frame.itertuples(index=False)]):
+        for j, cell in enumerate(row):
+            sheet.write(i, j, cell, xlwt.easyxf(num_format_str="D-MMM-YY" if j == 0 else "General"))
+    book.save(tmp_path / "a.xls")
+    for name in ("a.ods", "a.xls"):
+        pd.testing.assert_frame_equal(read_table(tmp_path / name), frame, check_dtype=False)
 
 
 def test_encoding_and_labels(saved):

@@ -8,9 +8,9 @@ from typer import Argument, Option
 DataFile = Annotated[Path, Argument(metavar="FILE", help="The data.", show_default=False)]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model that was saved earlier.", show_default=False)]
 
-Encoding = Annotated[str | None, Option(help="The file's text encoding, if it is not UTF-8.", metavar="NAME")]
+Encoding = Annotated[str | None, Option(help="The file's text encoding, if it is detected wrongly.", metavar="NAME")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, . or , if the file leaves doubt.", metavar="MARK")]
-Sheet = Annotated[str | None, Option(help="The Excel sheet to read, if not the largest.", metavar="NAME")]
+Sheet = Annotated[str | None, Option(help="The sheet to read, if not the largest.", metavar="NAME")]
 DayFirst = Annotated[bool | None, Option(help="Whether 03/07 is 3 July, if the file leaves doubt.")]
 
 Inputs = Annotated[list[str] | None, Option("--input", help="A column to read; repeat it for more.", metavar="COL")]

@@ -87,9 +87,10 @@ def _forecast(forecaster: Any, source: Source, named: Columns) -> Result:
         table,
         time=named.time or if_present(fitted.time),
         target=targets or list(filter(None, map(if_present, fitted.target))),
-        series=named.series or if_present(fitted.series),
+        series=named.series or list(filter(None, map(if_present, fitted.keys))),
         known=known,
         dayfirst=source.dayfirst,
+        is_log=bool(forecaster.every),
     )
     note(*history.notes)
     as_fitted = {str(name).casefold(): name for name in (*fitted.target, *fitted.known)}

@@ -2,10 +2,12 @@
 
 from copy import copy
 
+import numpy as np
 import pandas as pd
 
 from gatework.estimators.forecasting.backtest import TooShortError, summarise
 from gatework.estimators.forecasting.forecaster import Forecaster
+from gatework.estimators.forecasting.panel import Panel
 
 MANY_VALUES = 10_000  # from which one held-out window says enough, and three would be slow
 
@@ -25,14 +27,12 @@ def verdict(rows: pd.DataFrame) -> str:
     return f"on {len(rows):,} held-out values {comparison}; {coverage}"
 
 
-def held_out_check(forecaster: Forecaster, frame: pd.DataFrame) -> str:
+def held_out_check(forecaster: Forecaster, frame: pd.DataFrame, panel: Panel) -> str:
     """Refit without the latest values, keeping at least half of the history, and say how that forecast them."""
-    columns = forecaster.history_.columns
-    observed = frame[columns.target].notna()
-    lengths = frame[columns.series][observed.any(axis=1)].value_counts() if columns.series else observed.sum()
-    spare = max(1, int(lengths.max()) // 2)
+    lengths = [np.isfinite(series.values).sum() for series in panel.series]
+    spare = max(1, int(max(lengths)) // 2)
     horizon = min(forecaster.horizon, spare)
-    windows = 1 if observed.sum().sum() > MANY_VALUES else min(3, spare // horizon)
+    windows = 1 if sum(lengths) > MANY_VALUES else min(3, spare // horizon)
     budget = forecaster.max_seconds and forecaster.max_seconds / windows
     checker = copy(forecaster).set_params(horizon=horizon, max_seconds=budget)
     checker.progress &= windows == 1  # only a long wait deserves another bar

@@ -3,7 +3,7 @@
 from gatework.io.conllu import read_conllu
 from gatework.io.history import History, select_history
 from gatework.io.sequences import begins_as_ucr, read_ts, read_ucr
-from gatework.io.table import Table, open_table
+from gatework.io.table import Table, open_table, read_table
 from gatework.io.text import read_text
 from gatework.io.times import read_time
 
@@ -13,6 +13,7 @@ __all__ = [
     "begins_as_ucr",
     "open_table",
     "read_conllu",
+    "read_table",
     "read_text",
     "read_time",
     "read_ts",

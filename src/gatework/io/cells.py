@@ -14,7 +14,7 @@ MISSING = re.compile(r"(?i)|n\.?[ad]\.?|n/a|nan|nat|<na>|null|none|missing|[-–
 
 def tidy(cell: str) -> str:
     """Strip a cell, and give accents and spaces one spelling."""
-    return unicodedata.normalize("NFC", cell.strip().replace("\xa0", " "))
+    return unicodedata.normalize("NFC", cell.strip().replace("\xa0", " ").replace("\u202f", " "))
 
 
 def tidied(column: pd.Series) -> pd.Series:

@@ -7,27 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gatework.io.cells import distinct, mostly, require, sample, spread
+from gatework.io.spellings import DATE, in_english, is_english
+from gatework.io.zones import zone_of
 from gatework.quoting import quote
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? "
-_CLOCK = (
-    r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d{1,9})?))? ?(?P<half>[ap]m)?"
-    r" ?(?P<zone>z|utc|gmt|[-+](?:0\d|1[0-4])(?::?[0-5]\d)?)?"
-)
-_DAY = "|".join(
-    [
-        r"\d{1,4}(?:[-/]|\. ?)\d\d?(?:[-/]|\. ?)(?:\d{4}|\d\d?)(?<!\.\d{3})",
-        r"\d{4}[-/]\d\d?|\d\d?[-/]\d{4}",
-        r"\d{4}[-/ ]?[qmw]\d\d?|q[1-4][-/ ]?\d{4}",
-        rf"(?:\d{{1,4}}(?:st|nd|rd|th|\.)?[-/ ]?)?{_MONTH}[-/ ]?(?:\d\d?(?:st|nd|rd|th)?,? )?\d{{1,4}}",
-        rf"\d{{4}}[-/ ]{_MONTH}",
-        r"\d{4}年\d\d?月(?:\d\d?日)?",
-        r"\d{8}(?=[t ])",
-    ]
-)
-CLOCK = re.compile(_CLOCK, re.IGNORECASE)
-DATE = re.compile(rf"(?:{_WEEKDAY})?(?P<day>{_DAY})(?:(?:t|,? +){_CLOCK})?", re.IGNORECASE)
 
 _FORMS = ["%Y %m %d", "%Y%m%d", "%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b %y", "%Y %b %d"]
 _FORMS += ["%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y"]
@@ -36,12 +18,15 @@ _FORMS += ["%d %b %Y", "%d %b %y", "%b %d %Y", "%b %d %y"]
 def parse_dates(column: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.Series:
     """Return a column of text as datetimes, adding to `notes` whatever had to be decided."""
     cells = distinct(column)
-    if cells.str.fullmatch(r"\d{4}-\d\d-\d\d([T ](?!24)\d\d:\d\d:\d\d)?").all():
+    if cells.str.fullmatch(r"\d{4}-\d\d-\d\d([T ](?!24)\d\d:\d\d(:\d\d(\.\d{1,9})?)?)?").all():
         times = pd.to_datetime(cells, format="ISO8601", errors="coerce")  # the usual case, at pandas' speed
         require(times.notna(), cells, "a date")
         return spread(times, column)
-    parts = cells.str.extract(f"^{DATE.pattern}$", flags=re.IGNORECASE)
-    require(parts["day"].notna(), cells, "a date")
+    spelled = cells
+    if not all(map(is_english, cells)):
+        spelled = pd.Series(in_english(cells), cells.index, object)
+        require(spelled.map(is_english), cells, "a date")
+    parts = spelled.str.extract(f"^{DATE.pattern}$", flags=re.IGNORECASE)
     days = parts["day"].rename(column.name)
     times = spread(_days(distinct(days), dayfirst, notes), days) + _time_of_day(parts, cells)
     if parts["zone"].notna().any():
@@ -51,7 +36,7 @@ def parse_dates(column: pd.Series, dayfirst: bool | None, notes: list[str]) -> p
 
 
 def digit_dates(numbers: pd.Series | pd.Index) -> pd.DatetimeIndex | None:
-    """Return numbers such as 19580329 or 195803 as datetimes, or None if they are not all such dates."""
+    """Return numbers such as 19580329, 195803 or the week 202352 as datetimes, or None unless all are such dates."""
     values = np.asarray(numbers, float)
     if not 1e5 < values.min() <= values.max() < 1e14 or (values % 1).any():
         return None
@@ -60,7 +45,16 @@ def digit_dates(numbers: pd.Series | pd.Index) -> pd.DatetimeIndex | None:
     if width % 2 or len(str(whole.max())) != width:
         return None
     dates = pd.to_datetime(whole.astype(str), format="%Y%m%d%H%M%S"[: width - 2], errors="coerce")
+    if width == 6 and dates.hasnans and len(whole) > 3 and np.median(np.diff(np.sort(whole))) == 1:
+        dates = iso_weeks(pd.Index(whole // 100), pd.Index(whole % 100))
     return dates[codes] if ((dates.year >= 1700) & (dates.year <= 2200)).all() else None
+
+
+def iso_weeks(years: pd.Index, weeks: pd.Index) -> pd.DatetimeIndex:
+    """Return the Monday of each ISO week, or NaT where the year has no such week."""
+    fourths = pd.to_datetime(years.astype(str) + "-01-04", format="%Y-%m-%d", errors="coerce")  # always in week 1
+    mondays = fourths + pd.to_timedelta(7 * (weeks - 1) - fourths.day_of_week, unit="D")
+    return mondays.where((mondays + pd.Timedelta(days=3)).year == years)
 
 
 def dotted_months(column: pd.Series) -> pd.Series | None:
@@ -74,13 +68,16 @@ def dotted_months(column: pd.Series) -> pd.Series | None:
 
 def _days(cells: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.Series:
     words = cells.map(_words)
-    if words.str.contains("w").all():
-        readings = {"%G w %V %u": pd.to_datetime(words + " 1", format="%G w %V %u", errors="coerce")}
-    else:
-        orders = {True: ["%d %m"], False: ["%m %d"], None: ["%d %m", "%m %d"]}[dayfirst]
-        forms = [*_FORMS, *(f"{order} {year}" for order in orders for year in ("%Y", "%y"))]
-        forms += ["%y %m %d"] if dayfirst is None and "-" in cells.iloc[0] else []
-        readings = {form: pd.to_datetime(words, format=form, errors="coerce") for form in forms}
+    if words.str.fullmatch(r"\d{4} w \d+").all():
+        weeks = pd.Series(
+            iso_weeks(pd.Index(words.str[:4].astype(int)), pd.Index(words.str[7:].astype(int))), cells.index
+        )
+        require(weeks.notna(), cells, "an ISO week, of which few years have 53")
+        return weeks
+    orders = {True: ["%d %m"], False: ["%m %d"], None: ["%d %m", "%m %d"]}[dayfirst]
+    forms = [*_FORMS, *(f"{order} {year}" for order in orders for year in ("%Y", "%y"))]
+    forms += ["%y %m %d"] if dayfirst is None and "-" in cells.iloc[0] else []
+    readings = {form: pd.to_datetime(words, format=form, errors="coerce") for form in forms}
     best = max(readings.values(), key=lambda days: int(days.count()))
     require(best.notna(), cells, "a date in the same form as the other rows")
     form, *others = (form for form, days in readings.items() if days.notna().all())
@@ -96,7 +93,7 @@ def _days(cells: pd.Series, dayfirst: bool | None, notes: list[str]) -> pd.Serie
 
 def _words(day: str) -> str:
     """Spell a date as numbers and three-letter months with spaces between, so that few forms remain."""
-    day = re.sub(r"^(q\d)\D?(\d{4})$", r"\2\1", day.lower())
+    day = re.sub(r"^(q\d|w ?\d\d?)\D?(\d{4})$", r"\2\1", re.sub("week|[kc]w", "w", day.lower()))
     day = re.sub(r"q([1-4])$", lambda quarter: f" {3 * int(quarter[1]) - 2}", day)
     words = re.findall(r"\d+|[a-z]+", day)
     return " ".join(w if w.isdigit() else w[:3] for w in words if w not in ("m", "st", "nd", "rd", "th"))
@@ -112,7 +109,8 @@ def _day_or_month_first(readings: dict[str, pd.Series], cells: pd.Series) -> str
         first, second, *_ = readings.values()
         raise ValueError(
             f"column {quote(cells.name)}: cannot tell the day from the month in "
-            f"{quote(cells[first != second].iloc[0])}; give --dayfirst or --no-dayfirst"
+            f"{quote(cells[first != second].iloc[0])}; give --dayfirst or --no-dayfirst "
+            "(in Python, convert them with pd.to_datetime)"
         )
     return even[0]
 
@@ -127,13 +125,18 @@ def _time_of_day(parts: pd.DataFrame, cells: pd.Series) -> pd.Series:
 
 
 def _zoned(local: pd.Series, zones: pd.Series, notes: list[str]) -> pd.Series:
-    """Apply UTC offsets. An offset does not name a time zone, so later clock changes cannot be known."""
+    """Apply UTC offsets. If they change as some zone's do, the times get that zone and keep their local clock."""
     known = {zone: pd.Timestamp(f"2000-01-01 00:00 {zone.upper()}").utcoffset() for zone in zones.unique()}
     offsets = pd.to_timedelta(zones.map(known)).dt.as_unit("us")
+    instants = (local - offsets).dt.tz_localize("UTC")
     latest = timezone(offsets[local.idxmax()])
-    if offsets.nunique() > 1:
-        if local.dt.time.nunique() == 1:
-            notes.append("the UTC offset changes but the time of day does not: kept the local times")
-            return local
-        notes.append(f"the UTC offset changes: times are given in the latest, {latest}")
-    return (local - offsets).dt.tz_localize("UTC").dt.tz_convert(latest)
+    if offsets.nunique() == 1:
+        return instants.dt.tz_convert(latest)
+    if local.dt.time.nunique() == 1:
+        notes.append("the UTC offset changes but the time of day does not: kept the local times")
+        return local
+    if zone := zone_of(pd.DatetimeIndex(instants), pd.DatetimeIndex(local)):
+        notes.append(f"the UTC offset changes as it does in {zone}: times are given in that zone")
+        return instants.dt.tz_convert(zone)
+    notes.append(f"the UTC offset changes: times are given in the latest, {latest}")
+    return instants.dt.tz_convert(latest)

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from contextlib import suppress
 from itertools import accumulate, islice
 from typing import Any
 
@@ -12,6 +13,7 @@ import pandas as pd
 from gatework.io.dates import dotted_months
 from gatework.io.layout import HEAD, Layout, find_layout
 from gatework.io.numbers import GRAMMARS, decimal_mark
+from gatework.io.spellings import DOTTED_CLOCK
 
 _ONE_COLUMN = "\x1f"  # a separator that text does not contain
 _COUNT = re.compile(r"0|-?[1-9]\d{0,11}")  # a float holds it exactly, spelling and all
@@ -38,10 +40,8 @@ def split_cells(text: str, decimal: str | None) -> tuple[pd.DataFrame, Layout, s
     del text  # so that a large file is not held twice
     try:
         return _read(data, width, plain, dialect).iloc[1:], layout, separator
-    except pd.errors.ParserError as error:
-        if wide := re.search(r"in line (\d+), saw", str(error)):
-            raise _too_wide(int(wide[1]) + layout.start - 1, len(layout.names) or width) from None
-        raise ValueError("cannot read the file as a table: a quotation mark is never closed") from None
+    except pd.errors.ParserError:
+        raise _fault(data.decode(), width, layout, dialect) from None
 
 
 def require_header_width(body: pd.DataFrame, layout: Layout) -> None:
@@ -49,6 +49,17 @@ def require_header_width(body: pd.DataFrame, layout: Layout) -> None:
     beyond = body.iloc[:, len(layout.names) :].notna().any(axis=1)
     if layout.names and beyond.any():
         raise _too_wide(beyond.idxmax(), len(layout.names))
+
+
+def _fault(text: str, width: int, layout: Layout, dialect: dict[str, Any]) -> ValueError:
+    """Find what pandas could not read: a row that is too wide, or else a cell that never ends."""
+    number = layout.start - 1
+    with suppress(csv.Error):  # such a cell outgrows the module's limit
+        for number, row in enumerate(csv.reader(io.StringIO(text), **dialect), layout.start):
+            if len(row) > width:
+                return _too_wide(number, len(layout.names) or width)
+        number -= 1
+    return ValueError(f"row {number + 1}: cannot read the file as a table, since a quotation mark is never closed")
 
 
 def _too_wide(row: int, width: int) -> ValueError:
@@ -115,7 +126,7 @@ def _plain_numbers(rows: list[list[str]], decimal: str | None, separator: str) -
     for i, column in enumerate(zip(*filter(any, rows), strict=False)):
         cells = list(filter(None, column))
         mark = decimal or decimal_mark(cells) or ("." if separator == "," else None)
-        if not mark or not all(map(GRAMMARS[mark].fullmatch, cells)):
+        if not mark or not all(map(GRAMMARS[mark].fullmatch, cells)) or all(map(DOTTED_CLOCK.fullmatch, cells)):
             continue
         fractions = any(mark in cell for cell in cells) and dotted_months(pd.Series(cells)) is None
         varied = 2 * len(set(cells)) > len(cells) and all(map(_COUNT.fullmatch, cells))

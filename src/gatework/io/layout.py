@@ -8,8 +8,9 @@ from statistics import median_high
 import pandas as pd
 
 from gatework.io.cells import MISSING, mostly, tidy
-from gatework.io.dates import CLOCK, DATE
+from gatework.io.headings import period_headings
 from gatework.io.numbers import NUMBER
+from gatework.io.spellings import CLOCK, is_date
 from gatework.quoting import quote
 
 HEAD = 200  # rows examined to find the layout
@@ -36,8 +37,9 @@ def find_layout(head: list[list[str]]) -> Layout:
     rows = [[tidy(cell) for cell in row] for row in head]
     filled = [row for row in rows if any(row)]
     typed = _typed(filled) | _typed(filled[len(filled) // 2 :])  # titles may outnumber a few rows of data
-    first = _first_row(rows, typed)
-    named = bool(rows) and _is_header(rows[first], rows[first + 1 :], typed)
+    wide = _row_of_periods(rows)
+    first = _first_row(rows, typed) if wide is None else wide
+    named = wide is not None or (bool(rows) and _is_header(rows[first], rows[first + 1 :], typed))
     start = first + named
     if named and start < len(rows) and _is_units(rows[start], typed):
         start += 1
@@ -64,6 +66,18 @@ def numbers_columns(row: list[str]) -> bool:
     return len(counting) > 2 and counting == [str(i) for i in range(len(counting))]
 
 
+def _row_of_periods(rows: list[list[str]]) -> int | None:
+    """Return the index of a header that names periods, and so looks like data. No row below is like it."""
+    widths = [sum(map(bool, row)) for row in rows]
+    usual = median_high([width for width in widths if width] or [0])
+    first = next((i for i, width in enumerate(widths[:-1]) if width >= max(3, usual)), None)
+    if first is None or not (periods := period_headings(rows[first])[1][:5]):
+        return None
+    places = [rows[first].index(period) for period in periods]
+    below = [row[i] for row in rows[first + 1 :][:5] for i in places if i < len(row) and row[i]]
+    return first if not any(is_date(cell) or CLOCK.fullmatch(cell) for cell in below) else None
+
+
 def _typed(rows: list[list[str]]) -> set[int]:
     columns = zip_longest(*rows, fillvalue="")
     cells = ([cell for cell in column if not MISSING.fullmatch(cell)] for column in columns)
@@ -82,7 +96,7 @@ def _first_row(rows: list[list[str]], typed: set[int]) -> int:
     header, data = None, 0
     for i in wide:
         values, words = _count(rows[i], typed)
-        if values and (not words or DATE.fullmatch(rows[i][0])):
+        if values and (not words or is_date(rows[i][0])):
             data += 1
             if data == 3:
                 break
@@ -110,7 +124,7 @@ def _has_usual_name(row: list[str]) -> bool:
 def _is_header(row: list[str], below: list[list[str]], typed: set[int]) -> bool:
     if not typed:  # a label recurs in its column, and a name does not
         return not any(a and a == b for other in below for a, b in zip(row, other, strict=False))
-    return numbers_columns(row) or (_count(row, typed)[1] > 0 and not any(map(DATE.fullmatch, row[:1])))
+    return numbers_columns(row) or (_count(row, typed)[1] > 0 and not any(map(is_date, row[:1])))
 
 
 def _is_units(row: list[str], typed: set[int]) -> bool:
@@ -123,7 +137,7 @@ def _is_units(row: list[str], typed: set[int]) -> bool:
 
 def _is_total(row: list[str], typed: set[int], body: pd.DataFrame) -> bool:
     column = next((i for i, cell in enumerate(row) if _TOTAL.match(cell)), None)
-    if not typed or column is None or any(map(DATE.fullmatch, row)):
+    if not typed or column is None or any(map(is_date, row)):
         return False
     # Among names, "Total" may be a series or a word to classify. Its cells then recur in their columns.
     recurs = ((body[i] == cell).sum() > 1 for i, cell in enumerate(row) if cell)
@@ -132,7 +146,7 @@ def _is_total(row: list[str], typed: set[int], body: pd.DataFrame) -> bool:
 
 def _is_note(row: list[str], typed: set[int], body: pd.DataFrame) -> bool:
     column, first = next((i, cell) for i, cell in enumerate(row) if cell)
-    if MISSING.fullmatch(first):
+    if MISSING.fullmatch(first) or is_date(first):
         return False
     alone = len(row) > 1 and not any(row[column + 1 :])
     if _NOTE.match(first):
@@ -151,7 +165,7 @@ def _count(row: list[str], typed: set[int]) -> tuple[int, int]:
 
 
 def _is_value(cell: str) -> bool:
-    return any(pattern.fullmatch(cell) for pattern in (NUMBER, DATE, CLOCK)) or cell.lower() in ("inf", "-inf")
+    return bool(NUMBER.fullmatch(cell) or CLOCK.fullmatch(cell)) or is_date(cell) or cell.lower() in ("inf", "-inf")
 
 
 def _passed(number: int, row: list[str]) -> str:

@@ -1,7 +1,6 @@
 """Numbers as people write them: 1,234.5, 1.234,5, 1 234,5, (12), 12-, $12 and 12%."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,6 +13,11 @@ UNIT = r"[$€£¥₹₽₩%]"
 # Loose on purpose: "12 kg" makes a column numeric, so that it is refused rather than passed over.
 NUMBER = re.compile(
     rf"[-+−–( ]{{0,2}}{UNIT}?\s?[-+−]?[.,]?\d[\d.,'’\s]{{0,99}}([eE][-+]?\d+)?({UNIT}|\s[^\s\d]{{1,4}})?[-)]?"
+    r"([¹²³⁰⁴-⁹*†]+\)?)?"
+)
+# Other widths and spaces only. Unicode's own folding would also make a digit of a footnote's mark.
+_PLAIN = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)} | str.maketrans(
+    "−–￥￡￦\u2007\u2009\u200a\u202f\u3000\xa0", "--¥£₩      "
 )
 
 
@@ -33,6 +37,19 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
         if len(marks) == 1:
             return marks[0]
     return None
+
+
+def proven_mark(cells: list[str]) -> str | None:
+    """Return the decimal mark of cells that are plainly measurements: all numbers, varied, and some with decimals.
+
+    Addresses, versions and lists also have points and commas, and say nothing about other columns.
+    """
+    mark = decimal_mark(cells)
+    if not mark or len(set(cells)) <= max(1, min(10, len(cells) / 2)):
+        return None
+    return (
+        mark if any(mark in cell for cell in cells) and all(GRAMMARS[mark].fullmatch(_bare(c)) for c in cells) else None
+    )
 
 
 def parse_numbers(column: pd.Series, decimal: str | None) -> pd.Series:
@@ -64,7 +81,7 @@ def _parse(cells: pd.Series, decimal: str | None) -> pd.Series:
 
 def _bare(cell: str) -> str:
     """Remove a number's unit, and put its sign in front."""
-    cell = re.sub(f" ?{UNIT} ?", "", unicodedata.normalize("NFKC", cell)).replace("−", "-").replace("–", "-")
+    cell = re.sub(f" ?{UNIT} ?", "", cell.translate(_PLAIN))
     if cell.startswith("(") and cell.endswith(")"):
         return "-" + cell[1:-1]
     return "-" + cell[:-1] if cell.endswith("-") else cell

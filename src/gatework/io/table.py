@@ -1,21 +1,26 @@
-"""Tables from CSV, Excel and Parquet files, whose columns become text, numbers or dates on request."""
+"""Tables from files of any format, whose columns become text, numbers or dates on request."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import re
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
 
 import pandas as pd
 
-from gatework import extras
 from gatework.io.cells import distinct, mostly, require, sample, tidied, tidy
-from gatework.io.dates import DATE
+from gatework.io.dates import dotted_months, parse_dates
 from gatework.io.delimited import require_header_width, split_cells
-from gatework.io.layout import HEAD, Layout, find_layout, trim_footer
-from gatework.io.numbers import NUMBER, decimal_mark, parse_numbers
-from gatework.io.text import read_text
+from gatework.io.formats import json_cells, parquet_cells, spreadsheet_cells
+from gatework.io.layout import trim_footer
+from gatework.io.numbers import NUMBER, decimal_mark, parse_numbers, proven_mark
+from gatework.io.spellings import are_dates, is_dotted_clock
+from gatework.io.text import decoded
 from gatework.quoting import listing, quote
+
+SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_CODE = re.compile(r"0\d+|\d{16,}|\d+(\.\d{1,3}){3}")  # digits that a number would spoil, or an address
 
 
 @dataclass
@@ -30,6 +35,7 @@ class Table:
     notes: list[str]
     decimal: str | None = None
     separator: str | None = None
+    _samples: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def names(self) -> list[str]:
@@ -54,13 +60,24 @@ class Table:
         names = [name for text in given for name in ([text] if self.has(text) else text.split(","))]
         return [self.find(name, option) for name in names]
 
+    def sample(self, name: str) -> list[str]:
+        """Return cells from all along a column, as text, leaving out those that stand for a missing value."""
+        if name not in self._samples:
+            self._samples[name] = sample(self.cells[name])
+        return self._samples[name]
+
     def holds_numbers(self, name: str) -> bool:
         """Tell whether a column is meant as numbers, even if `numbers` would refuse a few of its cells."""
-        return mostly(NUMBER, sample(self.cells[name])) and not self.holds_dates(name)
+        if self.cells[name].dtype.kind in "iuf":
+            return bool(self.cells[name].notna().any())
+        return mostly(NUMBER, self.sample(name)) and not self.holds_dates(name)
 
     def holds_dates(self, name: str) -> bool:
         """Tell whether a column is meant as dates. Bare digits such as 1958 count as numbers."""
-        return mostly(DATE, sample(self.cells[name]))
+        column = self.cells[name]
+        if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
+            return column.dtype.kind in "MO"
+        return are_dates(self.sample(name))
 
     def numbers(self, name: str) -> pd.Series:
         """Return a column as floats, with NaN for missing values."""
@@ -77,47 +94,103 @@ class Table:
         require(column.notna(), column, "a value")
         return column.astype("category").cat.remove_unused_categories()
 
+    def typed(self, name: str, dayfirst: bool | None = None) -> pd.Series:
+        """Return a column as what it holds: datetimes, whole numbers, floats, or else text."""
+        column = self.cells[name]
+        if not isinstance(column.dtype, pd.CategoricalDtype):
+            return column.astype("int64") if column.dtype == "Int64" and not column.hasnans else column
+        if self.holds_dates(name):
+            return parse_dates(column, dayfirst, self.notes)
+        if (months := dotted_months(column)) is not None:
+            return months
+        cells = distinct(column)
+        if not self.holds_numbers(name) or cells.str.fullmatch(_CODE).any() or is_dotted_clock(name, cells.tolist()):
+            return column.astype(object).infer_objects()
+        numbers = self.numbers(name)
+        return numbers.astype("int64") if cells.str.fullmatch(r"[-+]?\d+").all() and not numbers.hasnans else numbers
+
     def _decimal(self, column: pd.Series) -> str | None:
-        """Take the mark from the user, else the column, else the other columns, else the separator."""
+        """Take the mark from the user, else the column, else the separator and the other columns."""
         if self.decimal:
             return self.decimal
         marked = [cell for cell in distinct(column) if "." in cell or "," in cell]
-        if not marked:
-            return "."
-        numeric = (name for name in self.names if self.separator and self._spells_numbers(name))
-        others = (cell for name in numeric for cell in sample(self.cells[name]))
-        if mark := decimal_mark(marked) or decimal_mark(others):
+        if mark := decimal_mark(marked) if marked else ".":
             return mark
-        if "," not in marked[0]:
-            return None if self.separator == ";" else "."
-        if self.separator == ",":
-            self.notes.append(f"read the comma in {quote(marked[0])} as thousands; --decimal , says otherwise")
+        proven, example = self._proven_marks, quote(marked[0])
+        if "," not in marked[0] and self.separator != ";" and "," not in proven:
+            return "."
+        # Between commas, a column of 1,5 and 2,5 may as well be lists, so it cannot turn 12.001 into thousands.
+        if len(proven) == 1 and not (self.separator == "," and "," in proven and "." in marked[0]):
+            [(mark, witness)] = proven.items()
+            if mark not in marked[0]:
+                self.notes.append(f"read {example} as thousands, going by {quote(witness)}; --decimal says otherwise")
+            return mark
+        if self.separator == "," and not proven:
+            self.notes.append(f"read the comma in {example} as thousands; --decimal , says otherwise")
             return "."
         return None
 
-    def _spells_numbers(self, name: str) -> bool:
-        return isinstance(self.cells[name].dtype, pd.CategoricalDtype) and self.holds_numbers(name)
+    @cached_property
+    def _proven_marks(self) -> dict[str, str]:
+        """The decimal marks that columns of measurements show, each with the name of one."""
+        spelled = (name for name in self.names if self.separator and self.cells[name].dtype == "category")
+        return {
+            mark: name
+            for name in spelled
+            if (mark := proven_mark(cells := self.sample(name)))
+            and not is_dotted_clock(name, cells)
+            and dotted_months(self.cells[name]) is None
+        }
+
+
+def read_table(
+    path: str | Path,
+    *,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    dayfirst: bool | None = None,
+) -> pd.DataFrame:
+    """Read separated text, a spreadsheet, JSON Lines or Parquet as columns of datetimes, numbers and text.
+
+    The options settle what a file leaves in doubt. A column with a mistake or such a doubt in it stays text, with a
+    warning that says why. The result's `attrs["notes"]` lists what was passed over or decided.
+    """
+    table = open_table(path, encoding=encoding, decimal=decimal, sheet=sheet)
+    columns = {}
+    for name, cells in table.cells.items():
+        try:
+            columns[name] = table.typed(name, dayfirst)
+        except ValueError as error:
+            warnings.warn(f"left {quote(name)} as text: {error}", stacklevel=2)
+            columns[name] = cells.astype(object).infer_objects()
+    frame = pd.DataFrame(columns).reset_index(drop=True)
+    frame.attrs["notes"] = table.notes
+    return frame
 
 
 def open_table(
     path: str | Path, *, encoding: str | None = None, decimal: str | None = None, sheet: str | None = None
 ) -> Table:
-    """Read a table, choosing Excel, Parquet or separated text by the file's extension."""
+    """Read a table's cells, leaving each column as it is spelled until it is needed. The extension gives the format."""
     if decimal not in (None, ".", ","):
         raise ValueError(f"expected . or , in --decimal, got {quote(decimal)}")
     suffix, separator = Path(path).suffix.lower(), None
-    if suffix in (".xls", ".xlsb", ".ods", ".numbers"):
-        raise ValueError(f"expected CSV, .xlsx or Parquet, got a {suffix} file; save it as one of those")
+    notes: list[str] = []
+    if suffix == ".numbers":
+        raise ValueError("expected CSV, Excel or Parquet, got a .numbers file; export it as one of those")
     if suffix in (".parquet", ".pq"):
-        body, layout = _read_parquet(path)
-    elif suffix in (".xlsx", ".xlsm"):
-        body, layout = _read_excel(path, sheet)
+        body, layout = parquet_cells(path)
+    elif suffix in SPREADSHEETS:
+        body, layout = spreadsheet_cells(path, sheet)
+    elif suffix in (".jsonl", ".ndjson", ".json"):
+        body, layout = json_cells(decoded(path, encoding, notes))
     else:
-        body, layout, separator = split_cells(read_text(path, encoding), decimal)
+        body, layout, separator = split_cells(decoded(path, encoding, notes), decimal)
     body = pd.DataFrame({i: tidied(column) for i, (_, column) in enumerate(body.items())})
     body.index = pd.RangeIndex(len(body)) + layout.start + 1
-    body, notes = body.dropna(how="all"), list(layout.notes)
-    if layout.start or not layout.names:  # Parquet has neither a header row nor a footer
+    body, notes = body.dropna(how="all"), notes + layout.notes
+    if layout.start or not layout.names:  # Parquet and JSON have neither a header row nor a footer
         body, footer = trim_footer(body, layout.typed)
         notes += footer
     if body.empty:
@@ -140,37 +213,3 @@ def _named(body: pd.DataFrame, names: list[str]) -> pd.DataFrame:
                 name += f" ({i + 1})"
             columns[name] = column
     return pd.DataFrame(columns)
-
-
-def _read_parquet(path: str | Path) -> tuple[pd.DataFrame, Layout]:
-    with _opened(path, "parquet") as file:
-        frame = pd.read_parquet(file)
-        frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
-        nested = [name for name in frame if frame[name].dtype == object]
-        frame[nested] = frame[nested].map(str, na_action="ignore")
-    return frame, Layout([tidy(str(name)) for name in frame], 0, set(), [])
-
-
-def _read_excel(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame, Layout]:
-    with _opened(path, "excel") as file:
-        book = pd.read_excel(file, None, header=None, dtype=object, keep_default_na=False, engine="openpyxl")
-    filled = [name for name, cells in book.items() if not cells.empty]
-    chosen = sheet or max(filled, key=lambda name: book[name].size, default=None)
-    if chosen not in filled:
-        wanted = f"one of {listing(filled)} in --sheet, got {quote(sheet)}" if filled else "data, got empty sheets"
-        raise ValueError(f"expected {wanted}")
-    cells = book[chosen].map(str)
-    layout = find_layout(cells.head(HEAD).to_numpy().tolist())
-    if len(filled) > 1:
-        layout.notes.insert(0, f"read sheet {quote(chosen)} of {listing(filled)}; --sheet picks another")
-    return cells.iloc[layout.start :], layout
-
-
-@contextmanager
-def _opened(path: str | Path, extra: str) -> Iterator[BinaryIO]:
-    extras.require(extra, f"reading {extra.title()} files")
-    with Path(path).open("rb") as file:
-        try:
-            yield file
-        except Exception as error:  # a damaged file fails anywhere in the zip, XML or Thrift layers
-            raise ValueError(f"cannot read {str(path)!r} as {extra.title()}: {quote(error)}") from None

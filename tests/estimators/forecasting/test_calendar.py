@@ -111,6 +111,12 @@ def test_periods(frequency):
     assert infer_calendar(times[:1]).future(times[:1], 2)[0].equals(times[1:3])
 
 
+@pytest.mark.parametrize("frequency", ["2B", "3B", "7B", "500ns", "1500ns", "SMS-10", "RE-N-DEC-SAT", "RE-L-JAN-SAT"])
+@pytest.mark.parametrize("missing", [(), (7, 30)])
+def test_rarer_offsets(frequency, missing):
+    assert_continues(pd.date_range("2001-01-03", periods=72, freq=frequency), missing=missing)
+
+
 def test_numbers_and_text():
     assert assert_continues(pd.Index(range(1900, 2020, 5)), missing=[2]).seasons == ()
     assert infer_calendar([7]).future([7], 2)[0].tolist() == [8, 9]

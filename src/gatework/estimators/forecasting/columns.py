@@ -9,6 +9,10 @@ import pandas as pd
 
 from gatework.estimators.forecasting.series import Values
 from gatework.estimators.forecasting.times import Ints
+from gatework.io.cells import tidied
+from gatework.io.roles import find_dates, find_series, find_unreadable_dates
+from gatework.io.table import Table
+from gatework.io.times import names_weeks, read_time
 from gatework.quoting import listing
 
 MOST_LEVELS = 200  # of a covariate that is text
@@ -29,6 +33,7 @@ class Columns:
     def named(cls, time: Any = None, target: Any = None, series: Any = None, known: Any = None) -> Self:
         """From the arguments of `fit`, where one name stands for a list of one."""
         keys = _listed(series)
+        time = ",".join(map(str, time)) if isinstance(time, list | tuple) else time
         return cls(time, _listed(target), keys if len(keys) > 1 else next(iter(keys), None), _listed(known))
 
     @property
@@ -44,29 +49,41 @@ class Columns:
                 raise ValueError(f"expected a table with the columns {listing(self.known)}, got {type(data).__name__}")
             return type(self)()
         names = {*frame.collect_schema(), *(data.index.names if isinstance(data, pd.DataFrame) else ())}
-        time = self.time if self.time in names else None
+        time = self.time if self.time in names or names.issuperset(str(self.time).split(",")) else None
         # With times, several series that lack their ids would show as duplicates. Without, they would merge.
         series = self.series if names.intersection(self.keys) or time is None else None
         return replace(self, time=time, series=series, target=[name for name in self.target if name in names])
 
-    def completed(self, table: pd.DataFrame) -> Self:
-        """Check the names against a table, and find the time and the targets if they were not named."""
-        roles = {"time": _listed(self.time), "target": self.target, "series": self.keys, "known": self.known}
+    def completed(self, table: pd.DataFrame, *, is_log: bool = False) -> tuple[pd.DataFrame, Self]:
+        """Check the names against a table, and find the roles that were not named. Also return it with its time read.
+
+        Rows of a log share their times anyway, so none is taken to belong to a series of its own.
+        """
+        times = _listed(self.time) if self.time in table or not isinstance(self.time, str) else self.time.split(",")
+        roles = {"time": times, "target": self.target, "series": self.keys, "known": self.known}
         named = [name for names in roles.values() for name in names]
         for role, names in roles.items():
             require_columns(table, names, role)
         if len(set(named)) < len(named):
             raise ValueError(f"expected each column in one role, got {max(named, key=named.count)!r} twice")
-        free = table.dtypes.drop(named)
-        time = self.time if self.time is not None else find_time(table, list(free.index))
-        numeric = [name for name, dtype in free.items() if dtype.kind in "biuf" and name != time]
+        cells, kinds = as_cells(table), {name: dtype.kind for name, dtype in table.dtypes.drop(named).items()}
+        if not times:
+            spare = bool(self.target) or sum(kind in "biuf" for kind in kinds.values()) > 1
+            free = [str(name) for name, kind in kinds.items() if kind not in ("bf" if spare else "biuf")]
+            times = _labels(table, find_dates(cells, free) or find_unreadable_dates(cells, free))
+        numeric = [name for name, kind in kinds.items() if kind in "biuf" and name not in times]
         target = self.target or numeric
-        others = [name for name in free.index if name != time and name not in numeric]
-        if not target or (others and time is None and not self.target):
+        others = [name for name in kinds if name not in times and name not in numeric]
+        if not target or (others and not times and not self.target):
             remedy = "name the columns with target=, time= and series="
             raise ValueError(f"expected columns of numbers to forecast, got {listing(others)}: {remedy}")
+        keys = self.keys
+        if not keys and not is_log:
+            free = list(map(str, others + (numeric if self.target else [])))
+            keys = _labels(table, find_series(cells, list(map(str, times)), free))
+        table, time = with_time(table, times)
         levels = self.levels or [_levels(table[name]) for name in self.known]
-        return replace(self, time=time, target=target, levels=levels)
+        return table, replace(self.named(time, target, keys, self.known), levels=levels)
 
     def owners(self, table: pd.DataFrame) -> tuple[Ints, list[Any]]:
         """The number of each row's series, and their ids in order of appearance."""
@@ -99,12 +116,35 @@ class Columns:
         return np.hstack(parts)
 
 
-def find_time(table: pd.DataFrame, names: list[Any]) -> Any:
-    """The name of the one column of dates among some, or None."""
-    dates = [name for name in names if holds_dates(table[name])]
-    if len(dates) > 1:
-        raise ValueError(f"cannot tell which of {listing(dates)} is the time; name it with time=")
-    return next(iter(dates), None)
+def as_cells(table: pd.DataFrame) -> Table:
+    """A table as `gatework.io` looks at it."""
+    return Table(table.set_axis(list(map(str, table.columns)), axis=1).reset_index(drop=True), [])
+
+
+def dates_among(table: pd.DataFrame, names: list[Any]) -> list[Any]:
+    """The columns that together give the date, if any do."""
+    return _labels(table, find_dates(as_cells(table), list(map(str, names))))
+
+
+def with_time(table: pd.DataFrame, names: list[Any]) -> tuple[pd.DataFrame, Any]:
+    """The table with one column of datetimes or numbers for the time that some columns spell, and its name."""
+    if not names:
+        return table, None
+    first = table[names[0]]
+    is_weeks = first.dtype.kind in "iu" and first.between(1e5, 1e6).all() and names_weeks(str(first.name))
+    if len(names) == 1 and first.dtype.kind != "O" and not is_weeks:
+        return table, names[0]
+    name = names[0] if len(names) == 1 else ",".join(map(str, names))
+    cells = as_cells(table[names].apply(tidied))
+    table = table.copy(deep=False)
+    table[name] = read_time(cells, cells.names, None).array
+    return table, name
+
+
+def _labels(table: pd.DataFrame, names: list[str]) -> list[Any]:
+    """The table's own labels for names of `as_cells`."""
+    labels = {str(label): label for label in table.columns}
+    return [labels[name] for name in names]
 
 
 def require_columns(table: pd.DataFrame, names: list[Any], role: str) -> None:
@@ -126,13 +166,6 @@ def numbers(table: pd.DataFrame, names: list[Any]) -> Values:
     if (infinite := np.isinf(values).any(0)).any():
         raise ValueError(f"expected finite numbers or NaN in {names[infinite.argmax()]!r}, got infinity")
     return values
-
-
-def holds_dates(column: pd.Series | pd.Index) -> bool:
-    """Whether a column has datetimes or Periods, or begins with text that looks like dates."""
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.PeriodDtype):
-        return column.dtype.kind in "MO"
-    return bool(pd.Index(column.array[:20]).astype(str).str.match(r"\d{4}-\d\d$|\d+[-/.]\d\d?[-/.]\d\d").all())
 
 
 def plain(label: Any) -> Any:

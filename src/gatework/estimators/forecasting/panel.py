@@ -31,6 +31,11 @@ class Panel:
         """The last steps of each series."""
         return replace(self, series=[s.tail(steps) for s in self.series])
 
+    def steps_known(self) -> int:
+        """How many times ahead have all their covariates, in every series that has any such. Else 0."""
+        ahead = [np.isfinite(s.known[len(s.values) :]).all(axis=1).sum() for s in self.series if self.columns.known]
+        return int(min(filter(None, ahead), default=0))
+
     def tabulate(self, bands: Values, horizon: int) -> pd.DataFrame:
         """The rows of a forecast (series, band, step of the grid). Its covariates must all have been given."""
         times, steps = self.calendar.future(self.last, horizon)

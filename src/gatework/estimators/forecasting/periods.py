@@ -1,6 +1,7 @@
 """Adding rows up for each hour, day, week, month, quarter or year."""
 
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -44,16 +45,15 @@ def by_period(rows: Rows, spacing: Spacing) -> tuple[Rows, Calendar | None, str 
     Rows at regular times are readings, and lack a period by accident. Any others are a log, in which nothing happened.
     """
     every = str(spacing.every)
-    readings = rows.without_repeats()
-    source = _regular_calendar(readings)
-    rows = readings if source else rows
-    rows = _whole_periods(rows, every)
-    gathered, counts, ends = _gathered(rows, every)
-    if source and (due := source.count(ends) - source.count(gathered.times)).min() >= 0:
-        following, _ = source.future(rows.times[:1], 2)
-        if np.diff(_periods(distinct_times(following)[1], every).asi8).item() > 1 and source.unit != "workday":
+    readings = rows.without_copies()
+    if source := _regular_calendar(hourly := readings.without_repeated_hour()):
+        rows = hourly if every == "hour" else readings  # the day on which the clocks go back has 25 hours
+    gathered, counts, ends = _gathered(_whole_periods(rows, every), every)
+    if source:
+        starts = pd.Series(gathered.times.unique().sort_values())
+        if source.unit != "workday" and starts.diff().median() > 1.5 * (ends - gathered.times).median():
             raise ValueError(f"expected rows at least every {every} to add up, got them further apart")
-        counts = due if spacing.absent == "missing" else counts
+        counts = source.count(ends) - source.count(gathered.times) if spacing.absent == "missing" else counts
     if spacing.aggregate == "sum":  # so that an empty cell counts as the period's mean
         gathered = replace(gathered, values=gathered.values * counts[:, None])
     note = f"took the {spacing.aggregate} of the rows of each {every}, dated by its start"
@@ -116,27 +116,29 @@ def _regular_calendar(rows: Rows) -> Calendar | None:
 
 
 def _whole_periods(rows: Rows, every: str) -> Rows:
-    """Blank the targets of a first or last period that the rows cover only in part."""
-    ranks, times = distinct_times(rows.times)
+    """Blank the targets of a first or last period that the rows cover only in part.
+
+    Such a period has a day of business outside the rows, or a longer silence at its edge than the others have.
+    """
+    ranks, all_times = distinct_times(rows.times)
+    times = all_times[np.unique(ranks[~np.isnan(rows.values).all(axis=1)])]
     starts, ends = _bounds(times, every)
-    seen = np.unique(ranks[~np.isnan(rows.values).all(axis=1)])
-    if starts[seen].nunique() < 2:
-        raise ValueError(f"expected values in more than one {every}, got {starts[seen].nunique()}")
-    days = np.unique(times[seen].tz_localize(None).to_numpy().astype("datetime64[D]"))
-    opening, closing = (np.datetime64(bound.date()) for bound in (starts[seen[0]], ends[seen[-1]]))
-    gap = (times[seen[1:]] - times[seen[:-1]]).median()
-    weekdays = np.isin(np.arange(7), pd.DatetimeIndex(days).day_of_week) | (len(days) < 14)
-    for which, edge, silences, unseen in (
-        ("first", 0, times - starts, (opening, days[0])),
-        ("last", -1, ends - times, (days[-1] + 1, closing)),
-    ):
-        # A period is partial if it has a day of business outside the rows, or a longer silence than the others.
-        silences = pd.Series(silences[seen]).groupby(starts[seen]).min()
-        is_silent = silences.iloc[edge] > silences.drop(silences.index[edge]).quantile(0.9) + 0.9 * gap
-        if is_silent or (gap <= pd.Timedelta(days=1) and np.busday_count(unseen[0], unseen[1], weekdays) > 0):
-            start, time = starts[seen[edge]], times[seen[edge]]
-            rows = replace(rows, values=np.where((starts == start)[ranks, None], np.nan, rows.values)).noting(
-                f"left out the {('incomplete', 'unfinished')[edge]} {which} {every}, from {show(start)}, "
-                f"since the rows {('begin', 'end')[edge]} at {show(time)}"
-            )
-    return rows
+    if starts.nunique() < 2:
+        raise ValueError(f"expected values in more than one {every}, got {starts.nunique()}")
+    short, gap = pd.Series(times[1:] - times[:-1]).quantile([0.1, 0.5])
+    weekdays = np.isin(np.arange(7), times.day_of_week) | (times.normalize().nunique() < 14)
+    by_days = short <= pd.Timedelta(days=7)  # a monthly reading stands for the days that follow it
+
+    def is_partial(silences: pd.Index, edge: int, first: date, stop: date) -> bool:
+        usual = pd.Series(silences).groupby(starts).min()
+        is_silent = usual.iloc[edge] > usual.drop(usual.index[edge]).quantile(0.9) + 0.9 * gap
+        return bool(is_silent or (by_days and np.busday_count(first, stop, weekdays) > 0))
+
+    partial = {}
+    if is_partial(times - starts, 0, starts[0].date(), times[0].date()):
+        partial[starts[0]] = f"incomplete first {every}, since the rows begin at {show(times[0])}"
+    if is_partial(ends - times, -1, times[-1].date() + timedelta(1), ends[-1].date()):
+        partial[starts[-1]] = f"unfinished last {every}, since the rows end at {show(times[-1])}"
+    blank = _bounds(all_times, every)[0].isin(list(partial))[ranks, None]
+    notes = (*rows.notes, *(f"left out the {what}" for what in partial.values()))
+    return replace(rows, values=np.where(blank, np.nan, rows.values), notes=notes)

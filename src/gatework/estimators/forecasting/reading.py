@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gatework.estimators.forecasting.calendar import Calendar
-from gatework.estimators.forecasting.columns import Columns, find_time, plain, require_columns
+from gatework.estimators.forecasting.columns import Columns, dates_among, plain, require_columns, with_time
 from gatework.estimators.forecasting.frequency import infer_calendar
 from gatework.estimators.forecasting.panel import Panel
 from gatework.estimators.forecasting.periods import MANY_ABSENT, Spacing, by_period, means_by_period
@@ -25,7 +25,7 @@ FEW_DATES = 10  # with no row, which are gaps whatever their share
 def read_panel(data: Any, roles: Columns, spacing: Spacing) -> Panel:
     """Lay rows in any order on the grid of the calendar that they follow."""
     table, roles = as_table(data, roles)
-    return _panel(table, roles.completed(table), spacing)
+    return _panel(*roles.completed(table, is_log=bool(spacing.every)), spacing)
 
 
 def read_history(fitted: Panel, data: Any, time: Any = None, series: Any = None) -> Panel:
@@ -33,7 +33,8 @@ def read_history(fitted: Panel, data: Any, time: Any = None, series: Any = None)
     roles, named = fitted.columns.kept_for(data), Columns.named(time=time, series=series)
     renamed = {role: name for role in ("time", "series") if (name := getattr(named, role)) is not None}
     table, roles = as_table(data, replace(roles, **renamed))
-    columns, calendar, spacing = roles.completed(table), fitted.calendar, fitted.spacing
+    calendar, spacing = fitted.calendar, fitted.spacing
+    table, columns = roles.completed(table, is_log=bool(spacing.every))
     if columns.time is None:
         return _panel(table, columns, Spacing())
     _, times = distinct_times(table[columns.time])
@@ -53,14 +54,17 @@ def read_future(panel: Panel, data: Any, horizon: int) -> Panel:
     table, _ = as_table(data, Columns(series=panel.columns.series))
     columns = replace(panel.columns, target=[])
     require_columns(table, columns.known, "known")
-    if columns.time is not None and columns.time not in table:
-        columns = replace(columns, time=find_time(table, [name for name in table if name not in columns.known]))
+    if columns.time is not None:
+        free = [name for name in table if name not in (*columns.known, *columns.keys)]
+        table, time = with_time(table, [columns.time] if columns.time in table else dates_among(table, free))
+        columns = replace(columns, time=time)
     if not any(name in table for name in columns.keys):
         columns = replace(columns, series=None)
     require_columns(table, columns.keys, "series")
     rows, dated = Rows.read(table, columns), columns.time is not None
     if dated:
-        rows = means_by_period(rows, panel.spacing.every) if panel.spacing.every else rows.without_repeats()
+        every = panel.spacing.every
+        rows = means_by_period(rows, every) if every else rows.without_copies().without_repeated_hour()
     positions = panel.calendar.positions(rows.times, rows.series) if dated else np.asarray(rows.times)
     by_id, series = dict(zip(map(str, rows.ids), rows.groups(), strict=True)), []
     for s, steps in zip(panel.series, panel.calendar.future(panel.last, horizon)[1], strict=True):
@@ -80,7 +84,7 @@ def _panel(table: pd.DataFrame, columns: Columns, spacing: Spacing, calendar: Ca
     elif columns.time is None:
         calendar = Calendar()
     elif absent != "zero":  # which marks a log, whose equal rows are separate events
-        rows = rows.without_repeats()
+        rows = rows.without_copies().without_repeated_hour()
     calendar = calendar or infer_calendar(rows.times, rows.series, sparse=absent == "zero")
     positions = calendar.positions(rows.times, rows.series)
     # A series that has had no row lately has been zero for as long as any other has values.
@@ -108,7 +112,8 @@ def _panel(table: pd.DataFrame, columns: Columns, spacing: Spacing, calendar: Ca
         rows = rows.noting(f"left out the series with no values: {listing(empty)}")
     if count := sum(int((grid[: max(0, end - start)] < 0).sum()) for start, grid in grids):
         rows = rows.noting(f"steps with no row, taken as {absent or 'missing'}: {count:,}")
-    last = as_times(rows.times[last_rows], digits=calendar.unit != "number")
+    ranks, times = distinct_times(rows.times, digits=calendar.unit != "number")
+    last = times[ranks[last_rows]]
     if (zeros := np.array([s.end - 1 for s in series]) - positions[last_rows]).any():
         last = as_times(calendar.shifted(last, zeros), digits=False)
     return Panel(columns, calendar, series, last, spacing, rows.notes)

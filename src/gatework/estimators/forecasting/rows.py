@@ -11,8 +11,6 @@ from gatework.estimators.forecasting.series import Values
 from gatework.estimators.forecasting.times import Ints, as_times, distinct_times, show
 from gatework.io.zones import clocks_repeat
 
-HOUR = pd.Timedelta(hours=1)
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -52,28 +50,35 @@ class Rows:
         """With one more note."""
         return replace(self, notes=(*self.notes, note))
 
-    def without_repeats(self) -> Self:
-        """One row for each time, where repeats are an overlap of exports or a clock change. Others stay."""
-        ranks, distinct = distinct_times(self.times)
-        keys = self.owners * len(distinct) + ranks
-        if np.diff(np.sort(keys)).all():
+    def without_copies(self) -> Self:
+        """Without rows that repeat an earlier one exactly, as where two exports overlap."""
+        if (keys := self._keys()) is None:
             return self
         cells = pd.DataFrame(np.hstack([self.values, self.known]))
-        rows = self
-        # Where every value is the same, as in a log of single sales, equal rows are separate events.
-        if (copies := cells.assign(key=keys).duplicated().to_numpy()).any() and len(np.unique(self.values)) > 1:
-            rows = self.take(~copies).noting(f"passed over rows that repeat an earlier one exactly: {copies.sum():,}")
-            keys, cells = keys[~copies], cells[~copies]
-        if not (later := pd.Index(keys).duplicated()).any():
-            return rows
-        twice = as_times(rows.times[later].unique())
-        if not (pd.Index(keys[later]).is_unique and _is_clock_change(twice, distinct)):
+        # Where values never change, as in a log of single sales, equal rows are separate events.
+        if len(cells.assign(owner=self.owners).drop_duplicates()) == len(self.ids):
             return self
-        values, known = np.hsplit(cells.groupby(keys, sort=False).mean().to_numpy(), [self.values.shape[1]])
+        copies = cells.assign(key=keys).duplicated().to_numpy()
+        note = f"passed over rows that repeat an earlier one exactly: {copies.sum():,}"
+        return self.take(~copies).noting(note) if copies.any() else self
+
+    def without_repeated_hour(self) -> Self:
+        """With one row for each local time that came twice as the clocks went back, unless others repeat too."""
+        if (keys := self._keys()) is None:
+            return self
+        later, times = pd.Index(keys).duplicated(), distinct_times(self.times)[1]
+        twice = as_times(self.times[later].unique())
+        is_local = isinstance(times, pd.DatetimeIndex) and times.tz is None
+        is_hourly = is_local and (times[1:] - times[:-1]).median() <= pd.Timedelta(hours=1)
+        if not (is_hourly and pd.Index(keys[later]).is_unique and clocks_repeat(twice)):
+            return self
+        means = pd.DataFrame(np.hstack([self.values, self.known])).groupby(keys, sort=False).mean().to_numpy()
+        values, known = np.hsplit(means, [self.values.shape[1]])
         note = f"took the repeated {show(twice[0])} for a clock change, and the mean of its two rows"
-        return replace(rows.take(~later), values=values, known=known).noting(note)
+        return replace(self.take(~later), values=values, known=known).noting(note)
 
-
-def _is_clock_change(twice: pd.Index, times: pd.Index) -> bool:
-    is_local = isinstance(times, pd.DatetimeIndex) and times.tz is None
-    return is_local and (times[1:] - times[:-1]).median() <= HOUR and clocks_repeat(twice)
+    def _keys(self) -> Ints | None:
+        """A number for each pair of series and time, or None if no pair has two rows."""
+        ranks, distinct = distinct_times(self.times)
+        keys = self.owners * len(distinct) + ranks
+        return None if np.diff(np.sort(keys)).all() else keys

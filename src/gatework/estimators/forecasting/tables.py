@@ -7,8 +7,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from gatework.estimators.forecasting.columns import Columns, find_time, holds_dates
+from gatework.estimators.forecasting.columns import Columns, as_cells, dates_among
 from gatework.estimators.forecasting.series import Values
+from gatework.io.wide import VALUE, unpivoted
 from gatework.quoting import listing
 
 
@@ -25,6 +26,8 @@ def as_table(data: Any, roles: Columns) -> tuple[pd.DataFrame, Columns]:
         raise ValueError(f"expected some values to forecast, got data of shape {table.shape}")
     if table.columns.nlevels > 1 or table.columns.has_duplicates:
         raise ValueError(f"expected each column to have one name of its own, got {listing(list(table.columns))}")
+    if roles.time is None and not roles.target and (long := _unpivoted(table)) is not None:
+        return long, replace(roles, target=[VALUE])
     index = table.index
     if index.nlevels > 1:
         return table.reset_index([name for name in index.names if name is not None and name not in table]), roles
@@ -36,6 +39,18 @@ def as_table(data: Any, roles: Columns) -> tuple[pd.DataFrame, Columns]:
             return table, roles
         roles = replace(roles, time=name)
     return pd.concat([index.to_frame(False, name), table.reset_index(drop=True)], axis=1), roles
+
+
+def _unpivoted(table: pd.DataFrame) -> pd.DataFrame | None:
+    """A row for each value, if the columns are periods. Years could as well be ids, so they need labels beside."""
+    cells = as_cells(table if table.index.dtype.kind in "iu" and table.index.name is None else _with_index(table))
+    long = unpivoted(cells)
+    return None if long is None or long.names[0] == "year" else long.cells
+
+
+def _with_index(table: pd.DataFrame) -> pd.DataFrame:
+    table = table.set_axis(list(map(str, table.columns)), axis=1)
+    return table if table.columns.isin(table.index.names).any() else table.reset_index()
 
 
 def _as_pandas(data: Any) -> pd.DataFrame:
@@ -71,8 +86,10 @@ def _is_time_index(table: pd.DataFrame, roles: Columns) -> bool:
     """Numbers in an index are times only if they are named or evenly spaced, not if filtering left them behind."""
     index = table.index
     if index.dtype.kind not in "iuf":
-        return holds_dates(index) or (table.shape[1] == 1 and table.dtypes.iloc[0].kind in "iuf")
-    if roles.series is not None or find_time(table, list(table.columns)) is not None:
+        return bool(dates_among(index.to_frame(False, "index"), ["index"])) or (
+            table.shape[1] == 1 and table.dtypes.iloc[0].kind in "iuf"
+        )
+    if roles.series is not None or dates_among(table, [name for name in table if table[name].dtype.kind not in "biuf"]):
         return False
     steps = np.unique(np.diff(index))
     return index.name is not None or (len(steps) == 1 and steps[0] > 0 and (index[0], steps[0]) != (0, 1))

@@ -1,0 +1,73 @@
+"""Files that are already cut into cells: spreadsheets, Parquet and JSON Lines."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import pandas as pd
+
+from gatework import extras
+from gatework.io.cells import tidy
+from gatework.io.layout import HEAD, Layout, find_layout
+from gatework.quoting import listing, quote
+
+
+def spreadsheet_cells(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame, Layout]:
+    """Return the cells below the header of a sheet, by default the largest, and their layout."""
+    with _opened(path, "excel", "a spreadsheet") as file:
+        book = pd.read_excel(file, None, header=None, dtype=object, keep_default_na=False, engine="calamine")
+    filled = [name for name, cells in book.items() if not cells.empty]
+    chosen = sheet or max(filled, key=lambda name: book[name].size, default=None)
+    if chosen not in filled:
+        wanted = f"one of {listing(filled)} in --sheet, got {quote(sheet)}" if filled else "data, got empty sheets"
+        raise ValueError(f"expected {wanted}")
+    cells = book[chosen].map(str)
+    layout = find_layout(cells.head(HEAD).to_numpy().tolist())
+    if len(filled) > 1:
+        layout.notes.insert(0, f"read sheet {quote(chosen)} of {listing(filled)}; --sheet picks another")
+    return cells.iloc[layout.start :], layout
+
+
+def parquet_cells(path: str | Path) -> tuple[pd.DataFrame, Layout]:
+    """Return a Parquet file's columns with their types, and any index that means something."""
+    with _opened(path, "parquet", "Parquet") as file:
+        frame = pd.read_parquet(file)
+        frame = frame.reset_index(drop=frame.index.names == [None] and frame.index.dtype.kind == "i")
+        nested = [name for name in frame if frame[name].dtype == object]
+        frame[nested] = frame[nested].map(str, na_action="ignore")
+    return frame, _named_only(frame)
+
+
+def json_cells(text: str) -> tuple[pd.DataFrame, Layout]:
+    """Return a row for each line of JSON Lines, and a column for each key. Lists and objects stay JSON."""
+    records = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            record = json.loads(line.strip() or "{}")
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise ValueError(f"line {number}: expected one JSON object on each line, got {quote(line)}")
+        records.append({key: _spelled(value) for key, value in record.items()})
+    frame = pd.DataFrame(records, dtype=object)
+    return frame, _named_only(frame)
+
+
+def _spelled(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _named_only(frame: pd.DataFrame) -> Layout:
+    return Layout([tidy(str(name)) for name in frame], 0, set(), [])
+
+
+@contextmanager
+def _opened(path: str | Path, extra: str, kind: str) -> Iterator[BinaryIO]:
+    extras.require(extra, f"reading {kind}")
+    with Path(path).open("rb") as file:
+        try:
+            yield file
+        except Exception as error:  # a damaged file fails anywhere in the zip, XML or Thrift layers
+            raise ValueError(f"cannot read {str(path)!r} as {kind}: {quote(error)}") from None
