@@ -25,7 +25,7 @@ def lines(header, cells):
     ("times", "form"),
     [
         *((DAYS, form) for form in ["%F", "%Y%m%d", "%Y/%m/%d", "%m/%d/%Y", "%d/%m/%Y", "%d.%m.%Y", "%d.%m.%y"]),
-        *((DAYS, form) for form in ["%d %b %Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %B %Y", "%Y年%m月%d日"]),
+        *((DAYS, form) for form in ["%d %b %Y", "%b-%d-%Y", "%d-%b-%y", "%B %d, %Y", "%a, %d %B %Y", "%Y年%m月%d日"]),
         *((MONTHS, form) for form in ["%Y-%m", "%Y%m", "%b %Y", "%b-%y", "%m/%Y", "%m.%Y", "%Y.%m", "%YM%m"]),
         *((MONTHS, form) for form in ["%Y %B", "%d/%m/%Y", "%m/%d/%Y"]),
         *((HOURS, form) for form in ["%FT%T", "%F %T.000", "%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M", "%Y%m%d%H"]),
@@ -54,6 +54,8 @@ def test_date_forms(history, times, form):
         ("date;hour", HOURS.strftime("%Y%m%d;%H"), HOURS),
         ("Jahr;Monat", MONTHS.strftime("%Y;%m"), MONTHS),
         ("Год;Месяц", [f"{t.year};{format_date(t, 'LLLL', 'ru')}" for t in MONTHS], MONTHS),
+        ("year;month;tag", MONTHS.strftime("%Y;%m;x"), MONTHS),
+        ("year;month;date", [f"{t.year:,};{t.month};{t.day}" for t in DAYS], DAYS),
         ("Year;Week", WEEKS.strftime("%G;%V"), WEEKS),
         ("Woche", WEEKS[9:20].strftime("%G%V"), WEEKS[9:20]),
         ("week", WEEKS.strftime("%G-%V"), WEEKS),
@@ -121,6 +123,11 @@ def test_part_of_the_time_in_the_header_and_part_in_a_column(history):
     assert got.frame[got.time].tolist() == list(pd.date_range("2021", periods=6, freq="8h"))
 
 
+def test_months_with_no_year_are_steps_of_each_row(history):
+    got = history(pd.DataFrame([range(12), range(12)], ["a", "b"], MONTHS[:12].strftime("%b")).to_csv(index_label="id"))
+    assert (got.series, got.frame[got.time].unique().tolist()) == (["id"], list(range(1, 13)))
+
+
 def test_numbered_columns_are_steps_only_where_rows_have_no_time(history):
     header, values = ",".join(f"d_{i}" for i in range(1, 10)), ",".join("5" * 9)
     assert history(f"id,{header}\na,{values}\nb,{values}\n").frame["step"].max() == 9
@@ -135,6 +142,13 @@ def test_the_columns_that_tell_series_apart_are_found(history):
     assert history(text, target=["v"]).series == ["shop", "item"]
     assert history(text, target=["v"], is_log=True).series == []
     assert history(lines("d;order;v", [f"{row[:10]};o{i}" for i, row in enumerate(rows)])).series == []
+
+
+def test_a_mistyped_id_joins_its_series(history):
+    rows = [f"{day:%F};{shop}" for day in DAYS for shop in ("North", "South")]
+    got = history(lines("d;shop;v", [rows[0].upper(), *rows[1:]]))
+    assert got.frame["shop"].tolist() == ["North", "South"] * 30
+    assert "spellings of the same series: 'NORTH', 'North'" in got.notes[0]
 
 
 def test_offsets_across_a_clock_change(history):
@@ -194,6 +208,7 @@ def test_parquet_keeps_its_index_and_zone(tmp_path):
         ("d,v\n2021-01-01,1\n,2\n2021-01-03,3\n", {}, "row 3, column 'd'.*empty cell"),
         ("d,v\n2021-02-28,1\n2021-02-30,2\n", {}, "row 3.*'2021-02-30'"),
         ("d,v\n13/01/2021,1\n14/01/2021,1\n01/15/2021,2\n", {}, "row 4.*same form"),
+        ("period,v\n202251,1\n202252,1\n202253,2\n202301,2\n", {}, "row 4.*ISO week"),
         ("year,week,v\n2022,52,1\n2022,53,2\n", {}, "row 3.*ISO week"),
         ("m,v\nMai 2021,1\nJuni 2021,2\nJlui 2021,3\nOkt 2021,4\n", {}, "row 4.*'Jlui 2021'"),
         ("date,v\n20210228,1\n20210230,2\n", {}, "row 3.*20210230"),

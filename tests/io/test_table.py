@@ -191,8 +191,11 @@ def test_json_lines(saved):
     got = open_table(saved(text, "a.jsonl"))
     assert (got.text("id"), got.text("tags")) == (["007", "a\u2028b", "8"], ['["é"]', "", ""])
     np.testing.assert_array_equal(got.numbers("v"), [1.234, np.nan, 3])
-    with pytest.raises(ValueError, match="line 5: expected one JSON object"):
+    with pytest.raises(ValueError, match="row 5: expected a JSON object"):
         open_table(saved(text + "[1]\n", "a.jsonl"))
+    with pytest.raises(ValueError, match="line 5: expected an object on each line"):
+        open_table(saved(text + "{v: 1}\n", "a.jsonl"))
+    assert open_table(saved('[\n{"v": 1},\n{"v": 2}\n]', "a.json")).numbers("v").tolist() == [1, 2]
 
 
 def test_older_and_open_spreadsheets(tmp_path):

@@ -41,21 +41,29 @@ def parquet_cells(path: str | Path) -> tuple[pd.DataFrame, Layout]:
 
 
 def json_cells(text: str) -> tuple[pd.DataFrame, Layout]:
-    """Return a row for each line of JSON Lines, and a column for each key. Lists and objects stay JSON."""
-    records = []
-    for number, line in enumerate(text.split("\n"), 1):
-        try:
-            record = json.loads(line.strip() or "{}")
-        except (ValueError, RecursionError):
-            record = None
+    """Return a row for each object of JSON Lines or of a JSON array, and a column for each key."""
+    is_array = text.lstrip().startswith("[")
+    records = _parsed(text, 1) if is_array else [_parsed(line, n) for n, line in enumerate(text.split("\n"), 1)]
+    for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
-            raise ValueError(f"line {number}: expected one JSON object on each line, got {quote(line)}")
-        records.append({key: _spelled(value) for key, value in record.items()})
-    frame = pd.DataFrame(records, dtype=object)
+            raise ValueError(f"row {number}: expected a JSON object, got {quote(_spelled(record))}")
+    frame = pd.DataFrame([{key: _spelled(value) for key, value in record.items()} for record in records], dtype=object)
     return frame, _named_only(frame)
 
 
+def _parsed(text: str, line: int) -> Any:
+    try:
+        return json.loads(text if text.strip() else "{}")
+    except json.JSONDecodeError as error:
+        raise ValueError(
+            f"line {line + error.lineno - 1}: expected an object on each line, or an array: {error.msg}"
+        ) from None
+    except RecursionError:
+        raise ValueError(f"line {line}: expected a table, got JSON that is nested too deeply") from None
+
+
 def _spelled(value: Any) -> str | None:
+    """Text as it is, and any other value as JSON."""
     return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

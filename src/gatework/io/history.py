@@ -40,7 +40,7 @@ def select_history(
     Rows of a log share their times anyway, so none is taken to belong to a series of its own.
     """
     if not (time or target) and (long := unpivoted(table)):
-        table, target = long, [VALUE]
+        table, time, target, series = long.table, ",".join(long.time), [VALUE], series or long.series
     in_order = time == "none" and not table.has("none")
     times = table.find_all([time] if time and not in_order else [], "--time")
     targets, knowns = table.find_all(target, "--target"), table.find_all(known, "--known")
@@ -58,7 +58,6 @@ def select_history(
     keys = keys or ([] if is_log else find_series(table, times, free()))
 
     columns = {name: table.labels(name) for name in keys}
-    table.notes += [note for ids in columns.values() for note in _lookalikes(ids)]
     columns |= {name: _read_target(table, name) for name in targets}
     columns |= {name: table.numbers(name) if table.holds_numbers(name) else table.cells[name] for name in knowns}
     frame = pd.DataFrame(columns)
@@ -66,6 +65,8 @@ def select_history(
     if joined:
         frame.insert(0, joined, _read_time(table, times, dayfirst))
         frame = frame.sort_values(joined, kind="stable")
+    for name in keys:
+        frame[name] = _respelled(frame, name, [joined, *keys] if joined else keys, table.notes)
 
     roles = {"time": times, "target": targets, "series": keys, "known": knowns, "not used": free()}
     used = "; ".join(f"{role}: {listing(names)}" for role, names in roles.items() if names)
@@ -91,8 +92,17 @@ def _read_target(table: Table, name: str) -> pd.Series:
     return values
 
 
-def _lookalikes(ids: pd.Series) -> list[str]:
-    """Return a note on ids that may be one series, typed in two ways."""
-    spellings = pd.Series(ids.cat.categories.astype(str))
-    alike = spellings[spellings.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)]
-    return [f"took these as separate series, though they look alike: {listing(alike)}"] if len(alike) else []
+def _respelled(frame: pd.DataFrame, name: str, keys: list[str], notes: list[str]) -> pd.Series:
+    """Give ids that look alike their commonest spelling, unless rows would then have the same `keys`."""
+    ids = frame[name]
+    spellings = ids.value_counts().index.astype(object).to_series()
+    plain = spellings.astype(str).str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if plain.is_unique:
+        return ids
+    alike = listing(ids[ids.isin(spellings[plain.duplicated(keep=False)])].unique())
+    merged = ids.map(spellings.groupby(plain).transform("first")).astype("category")
+    if frame[keys].assign(**{name: merged}).duplicated().sum() > frame.duplicated(keys).sum():
+        notes.append(f"took these as separate series, though they look alike: {alike}")
+        return ids
+    notes.append(f"took these for spellings of the same series: {alike}")
+    return merged

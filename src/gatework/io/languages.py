@@ -17,7 +17,7 @@ _SHORT_NAMES = {  # what spreadsheets have besides the words for lengths of time
     "quarter": "qtr",
     "month": "mnth mo 月 月份",
     "week": "wk kw weekofyear weeknumber weekno isoweek kalenderwoche",
-    "day": "dd dag dayofmonth dateofmonth 日",
+    "day": "dd date dag dayofmonth dateofmonth 日",
     "hour": "hr hourending 時 时",
 }
 

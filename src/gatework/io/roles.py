@@ -31,13 +31,14 @@ def find_dates(table: Table, free: Sequence[str], *, spare: bool = True) -> list
 
     Unless a column of numbers is `spare`, only its name can make it the time rather than the target.
     """
-    dates = _dates(table, free)
+    numeric = [name for name in free if table.holds_numbers(name)]
+    named = [name for name in numeric if DATE_NAME.fullmatch(name)]
+    dates = _dates(table, free) or [name for name in named if len(table.sample(name)[0]) > 4]
     if not dates and (parts := date_parts(table, free)):
         return list(parts.values())
-    numeric = [name for name in free if table.holds_numbers(name)]
     dates = (
         dates
-        or [name for name in numeric if DATE_NAME.fullmatch(name)]
+        or named
         or [name for name in numeric if spare and _counts_dates(table, name)]
         or [name for name in numeric if spare and _counts_years(table, name) and names_part(name, "year")]
     )
@@ -152,7 +153,7 @@ def _holds_hours(table: Table, name: str) -> bool:
 
 def _holds_labels(table: Table, name: str) -> bool:
     is_measure = table.holds_numbers(name) and not all(map(str.isdecimal, table.sample(name)))
-    return not is_measure and not table.cells[name].hasnans
+    return not is_measure and not _CALENDAR_NAME.fullmatch(name)
 
 
 def _holds_months_out_of_order(column: pd.Series) -> bool:

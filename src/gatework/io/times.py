@@ -14,7 +14,7 @@ from gatework.io.table import Table
 from gatework.quoting import listing, quote
 
 DATE_NAME = re.compile(r"(?i)(.*[ _])?(date|datetime|timestamp|datum|fecha|дата|ds)")
-_YEAR = re.compile(r"(1[6-9]|2[01])\d\d(\.0)?")
+_YEAR = re.compile(r"(1[ ,.]?[6-9]|2[ ,.]?[01])\d\d(\.0)?")
 _YEAR_AND_WEEK = re.compile(r"(?:(\d{4})[-/. ]?(\d\d?)|(\d\d?)[-/. ](\d{4}))")
 _FISCAL_YEAR = re.compile(r"(?i)fy ?(\d{4})|(?:fy ?)?(\d{4})[-/–](\d\d|\d{4})")
 _UNTIL = r"(?<=:\d\d) ?[-–] ?\d\d?:\d\d$"  # a span of time is dated by its start
@@ -51,9 +51,10 @@ def date_parts(table: Table, names: Sequence[str]) -> dict[str, str]:
     """Return the columns that hold a year and its parts, by part and largest first, if they are enough for a date."""
     if not any(mostly(_YEAR, table.sample(name)) for name in names if table.holds_numbers(name)):
         return {}
-    # A wide table's headings are given English names, whatever the language of the rest.
-    english, *others = part_names(names) if len(names) > 1 else [{}]
-    parts = max((english | other for other in [{}, *others]), key=len)
+    languages = part_names(names)
+    parts = english = next(languages)
+    if "year" not in parts or parts.keys().isdisjoint({"quarter", "month", "week"}):
+        parts = max((english | other for other in languages), key=len)  # a wide table's period is named in English
     if "year" not in parts:
         return {}
     if "month" in parts and "day" in parts:
@@ -89,6 +90,9 @@ def _numeric_time(table: Table, name: str) -> pd.Series:
     require(numbers.abs() < 2**53, table.cells[name], "a date or time")
     if (dates := digit_dates(numbers)) is not None:
         return pd.Series(dates, numbers.index)
+    if numbers.between(190000, 220000).all() and (numbers % 100 <= 53).all() and (numbers // 100).nunique() > 1:
+        weeks = numbers.astype("int64").astype(str)  # not all of them ISO weeks, which the parser will point to
+        return parse_dates(tidied(weeks.str[:4] + "-W" + weeks.str[4:]), None, table.notes)
     if DATE_NAME.fullmatch(name) or name.lower() in ("time", "month"):
         if numbers.between(1e7, 1e8).all():  # YYYYMMDD with a mistake, which the parser will point to
             return parse_dates(tidied(numbers.astype("int64").astype(str) + " 0:00"), None, table.notes)
@@ -116,6 +120,7 @@ def _joined(table: Table, names: list[str], dayfirst: bool | None) -> pd.Series:
 
 
 def _from_parts(parts: dict[str, pd.Series]) -> pd.Series:
+    parts["year"] = parts["year"].str.replace("[ ,.]", "", regex=True)  # a spreadsheet may show 2,021
     for part in {"quarter", "week"} & parts.keys():
         return parts["year"] + "-" + part[0] + parts[part].str.replace(r"^\D*(\d\d?)\D*$", r"\1", regex=True)
     names = distinct(parts["month"])

@@ -1,6 +1,7 @@
 """Tables with a column for each period, turned into a row for each value."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from gatework.io.cells import tidied
 from gatework.io.headings import period_headings
 from gatework.io.roles import find_dates
 from gatework.io.table import Table
+from gatework.io.times import date_parts
 from gatework.quoting import listing, quote
 
 VALUE = "value"
@@ -16,18 +18,27 @@ _NUMBERED = re.compile(r"(\D*)(\d+)")
 _FEWEST_NUMBERED = 8  # columns such as d_1, d_2 and on, to be periods and not a few measures
 
 
-def unpivoted(table: Table) -> Table | None:
-    """Return the other columns, one for the period and `VALUE`; or None unless the headings are periods.
+class Long(NamedTuple):
+    """A table with its numbers in the column `VALUE`, and the columns that give their time and series."""
+
+    table: Table
+    time: list[str]
+    series: list[str]
+
+
+def unpivoted(table: Table) -> Long | None:
+    """Return a row for each value, or None unless the headings are periods.
 
     An empty cell gives no row, since a pivot table leaves out zeros as well as unknown values.
     """
     part, headings = period_headings(table.names)
     labels = {name: name for name in headings} or _numbered(table)
-    others = [name for name in table.names if name not in labels]
-    # Beside dates, headings such as 2001, 2002 and 2003 are the ids of series.
-    if not labels or (part in ("", "year") and any(map(table.holds_dates, others))):
+    if not labels:
         return None
-    if not part and find_dates(table, others):
+    others = [name for name in table.names if name not in labels]
+    dates = find_dates(table, others, spare=False)
+    # Beside dates, headings such as 2001, 2002 and 2003 are the ids of series; only the time of day can be lacking.
+    if bool(dates) != (part == "clock"):
         return None
     period = part or "step"
     if taken := [name for name in others if name in (period, VALUE)]:
@@ -40,7 +51,19 @@ def unpivoted(table: Table) -> Table | None:
     notes = [*table.notes, f"took the columns {listing(labels, 3)} for periods"]
     if empty := len(values) - len(np.unique(rows)):
         notes.append(f"passed over rows with no values: {empty}")
-    return Table(cells, notes, table.decimal, table.separator)
+    long = Table(cells, notes, table.decimal, table.separator)
+    time = list(date_parts(long, long.names).values()) if part in ("year", "quarter", "month") else [*dates, period]
+    if part == "quarter" and not time:  # with no years, Q1 to Q4 may be questions
+        return None
+    if part == "month" and not time:
+        cells[period] = columns + 1
+    keys = [name for name in table.names[: table.names.index(next(iter(labels)))] if name not in time]
+    return Long(long, time or [period], _fewest(table.cells, [name for name in time if name in others], keys))
+
+
+def _fewest(cells: pd.DataFrame, time: list[str], keys: list[str]) -> list[str]:
+    """The first of the `keys` that tells apart the rows of each time, else all."""
+    return next(([key] for key in keys if not cells.duplicated([*time, key]).any()), keys)
 
 
 def _numbered(table: Table) -> dict[str, str]:

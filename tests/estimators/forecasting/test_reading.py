@@ -81,6 +81,11 @@ def test_many_absent_dates_need_a_meaning(rng):
     assert_holds(read(table, series="id", absent="missing"), sales[sales > 0].asfreq("D"))
 
 
+def test_rare_sales_are_days_and_not_months():
+    rare = DAILY.iloc[[0, 33, 59, 101, 139]]
+    assert_holds(read(rare, absent="zero"), rare.reindex(DAYS, fill_value=0))
+
+
 def test_a_few_absent_dates_are_gaps_unless_counts_lack_their_zeros(rng):
     counts = pd.Series(rng.poisson(2, 140), DAYS)
     assert dated(read(DAILY[counts > 0])).isna().sum() > 10
@@ -126,6 +131,9 @@ def test_times_and_series_are_found_in_python_as_in_a_file():
     for table in (parts[::-1], months.set_axis(months.index.strftime("%B %Y"))[::-1], wide, long):
         assert_holds(read(table), months)
     assert_holds(read(parts, time=["year", "month"]), months)
+    years = pd.DataFrame([[np.nan, 2, 3], [4, 5, 6]], ["a", "b"], [2019, 2020, 2021])
+    assert_holds(read(years), pd.Series([2, 3], [2020, 2021]))
+    assert len(read(years.reset_index(drop=True)).series) == 3  # rows with no labels are times
     weeks = pd.DataFrame({"week": range(202101, 202111), "v": 1})
     assert_holds(read(weeks), pd.Series(1, DAYS[:70:7]))
 

@@ -46,6 +46,7 @@ def infer_calendar(times: Any, series: Any = None, *, sparse: bool = False) -> C
     distinct = distinct.as_unit("us")
     local = distinct.tz_localize(None)
     calendar = _fiscal(local, pairs) or _monthly(local, pairs)
+    calendar = None if sparse and calendar and not calendar.slots else calendar  # rare days, and not months
     calendar = calendar or (None if sparse else _working(local, pairs)) or _steady(distinct, local, pairs)
     calendar = replace(calendar, zone=zone_name(distinct.tz), period=period)
     return calendar if calendar.unit == "workday" else _spaced(calendar, distinct, pairs, sparse)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from gatework.estimators.forecasting.columns import Columns, as_cells, dates_among
 from gatework.estimators.forecasting.series import Values
-from gatework.io.wide import VALUE, unpivoted
+from gatework.io.wide import VALUE, Long, unpivoted
 from gatework.quoting import listing
 
 
@@ -26,8 +26,8 @@ def as_table(data: Any, roles: Columns) -> tuple[pd.DataFrame, Columns]:
         raise ValueError(f"expected some values to forecast, got data of shape {table.shape}")
     if table.columns.nlevels > 1 or table.columns.has_duplicates:
         raise ValueError(f"expected each column to have one name of its own, got {listing(list(table.columns))}")
-    if roles.time is None and not roles.target and (long := _unpivoted(table)) is not None:
-        return long, replace(roles, target=[VALUE])
+    if roles.time is None and not roles.target and (long := _unpivoted(table)):
+        return long.table.cells, Columns.named(long.time, VALUE, roles.series or long.series, roles.known)
     index = table.index
     if index.nlevels > 1:
         return table.reset_index([name for name in index.names if name is not None and name not in table]), roles
@@ -41,11 +41,11 @@ def as_table(data: Any, roles: Columns) -> tuple[pd.DataFrame, Columns]:
     return pd.concat([index.to_frame(False, name), table.reset_index(drop=True)], axis=1), roles
 
 
-def _unpivoted(table: pd.DataFrame) -> pd.DataFrame | None:
-    """A row for each value, if the columns are periods. Years could as well be ids, so they need labels beside."""
+def _unpivoted(table: pd.DataFrame) -> Long | None:
+    """A row for each value, if the columns are periods. Unless those are dates, the rows must have labels."""
     cells = as_cells(table if table.index.dtype.kind in "iu" and table.index.name is None else _with_index(table))
     long = unpivoted(cells)
-    return None if long is None or long.names[0] == "year" else long.cells
+    return long if long and (long.time == ["date"] or len(long.table.names) > 2) else None
 
 
 def _with_index(table: pd.DataFrame) -> pd.DataFrame:
