@@ -198,6 +198,16 @@ def test_json_lines(saved):
     assert open_table(saved('[\n{"v": 1},\n{"v": 2}\n]', "a.json")).numbers("v").tolist() == [1, 2]
 
 
+def test_a_spreadsheet_s_text_may_have_thousands_but_its_numbers_do_not(tmp_path):
+    pd.DataFrame({"text": ["1.104", "1.163"], "number": [1.104, 1.163]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(ValueError, match="--decimal"):
+        open_table(tmp_path / "a.xlsx").numbers("text")
+    assert read_table(tmp_path / "a.xlsx", decimal=",").to_dict("list") == {
+        "text": [1104, 1163],
+        "number": [1.104, 1.163],
+    }
+
+
 def test_older_and_open_spreadsheets(tmp_path):
     frame = pd.DataFrame({"date": pd.date_range("2021-01-01", periods=3), "v": [1.234, 2, 3], "n": [1, 2, 3]})
     frame.to_excel(tmp_path / "a.ods", index=False)

@@ -1,6 +1,7 @@
 """Files that are already cut into cells: spreadsheets, Parquet and JSON Lines."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +14,14 @@ from gatework.io.cells import tidy
 from gatework.io.layout import HEAD, Layout, find_layout
 from gatework.quoting import listing, quote
 
+_UNCLEAR = re.compile(r"\W*[1-9]\d{0,2}\.\d{3}\W*")
 
-def spreadsheet_cells(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame, Layout]:
-    """Return the cells below the header of a sheet, by default the largest, and their layout."""
+
+def spreadsheet_cells(path: str | Path, sheet: str | None, decimal: str | None) -> tuple[pd.DataFrame, Layout, bool]:
+    """Return the cells below the header of a sheet, by default the largest, and their layout.
+
+    Also tell whether any cell is text such as 1.234, whose point, unlike a true number's, may mark thousands.
+    """
     with _opened(path, "excel", "a spreadsheet") as file:
         book = pd.read_excel(file, None, header=None, dtype=object, keep_default_na=False, engine="calamine")
     filled = [name for name, cells in book.items() if not cells.empty]
@@ -23,11 +29,14 @@ def spreadsheet_cells(path: str | Path, sheet: str | None) -> tuple[pd.DataFrame
     if chosen not in filled:
         wanted = f"one of {listing(filled)} in --sheet, got {quote(sheet)}" if filled else "data, got empty sheets"
         raise ValueError(f"expected {wanted}")
-    cells = book[chosen].map(str)
+    unclear = any(isinstance(cell, str) and _UNCLEAR.fullmatch(cell) for cell in book[chosen].to_numpy().flat)
+    cells = book[chosen].map(
+        lambda cell: str(cell).replace(".", decimal or ".") if isinstance(cell, float) else str(cell)
+    )
     layout = find_layout(cells.head(HEAD).to_numpy().tolist())
     if len(filled) > 1:
         layout.notes.insert(0, f"read sheet {quote(chosen)} of {listing(filled)}; --sheet picks another")
-    return cells.iloc[layout.start :], layout
+    return cells.iloc[layout.start :], layout, unclear
 
 
 def parquet_cells(path: str | Path) -> tuple[pd.DataFrame, Layout]:

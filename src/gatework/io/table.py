@@ -28,13 +28,15 @@ class Table:
     """Named columns of cells, indexed by their row numbers in the file.
 
     `notes` says what was passed over or decided, and grows as columns are converted. `decimal` is the
-    user's choice of mark, and `separator` is the file's, if it has one.
+    user's choice of mark, and `separator` is the file's, if it has one. `unclear_points` says that
+    1.234 may be thousands in a file of this kind.
     """
 
     cells: pd.DataFrame
     notes: list[str]
     decimal: str | None = None
     separator: str | None = None
+    unclear_points: bool = False
     _samples: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -117,7 +119,7 @@ class Table:
         if mark := decimal_mark(marked) if marked else ".":
             return mark
         proven, example = self._proven_marks, quote(marked[0])
-        if "," not in marked[0] and self.separator != ";" and "," not in proven:
+        if "," not in marked[0] and not self.unclear_points and "," not in proven:
             return "."
         # Between commas, a column of 1,5 and 2,5 may as well be lists, so it cannot turn 12.001 into thousands.
         if len(proven) == 1 and not (self.separator == "," and "," in proven and "." in marked[0]):
@@ -177,12 +179,13 @@ def open_table(
         raise ValueError(f"expected . or , in --decimal, got {quote(decimal)}")
     suffix, separator = Path(path).suffix.lower(), None
     notes: list[str] = []
+    unclear = False
     if suffix == ".numbers":
         raise ValueError("expected CSV, Excel or Parquet, got a .numbers file; export it as one of those")
     if suffix in (".parquet", ".pq"):
         body, layout = parquet_cells(path)
     elif suffix in SPREADSHEETS:
-        body, layout = spreadsheet_cells(path, sheet)
+        body, layout, unclear = spreadsheet_cells(path, sheet, decimal)
     elif suffix in (".jsonl", ".ndjson", ".json"):
         body, layout = json_cells(decoded(path, encoding, notes))
     else:
@@ -199,7 +202,7 @@ def open_table(
         notes.append(f"passed over empty rows within the data: {empty}")
     if separator:
         require_header_width(body, layout)
-    return Table(_named(body, layout.names), notes, decimal, separator)
+    return Table(_named(body, layout.names), notes, decimal, separator, unclear or separator == ";")
 
 
 def _named(body: pd.DataFrame, names: list[str]) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """Tables with a column for each period, turned into a row for each value."""
 
 import re
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,7 +52,7 @@ def unpivoted(table: Table) -> Long | None:
     notes = [*table.notes, f"took the columns {listing(labels, 3)} for periods"]
     if empty := len(values) - len(np.unique(rows)):
         notes.append(f"passed over rows with no values: {empty}")
-    long = Table(cells, notes, table.decimal, table.separator)
+    long = replace(table, cells=cells, notes=notes)
     time = list(date_parts(long, long.names).values()) if part in ("year", "quarter", "month") else [*dates, period]
     if part == "quarter" and not time:  # with no years, Q1 to Q4 may be questions
         return None

@@ -146,6 +146,7 @@ def test_times_and_series_are_found_in_python_as_in_a_file():
         (DAILY, {"aggregate": "mean"}, "expected --every"),
         (DAILY, {"every": "hour"}, "at least every hour"),
         (DAILY, {"every": "year"}, "more than one year"),
+        (DAILY.rename({DAYS[9]: pd.Timestamp("2201")}), {"every": "day"}, "and 2201-01-01; is one of the times wrong"),
         (DAILY.to_numpy(), {"every": "week"}, "expected dates"),
     ],
 )

@@ -1,7 +1,6 @@
 """Adding rows up for each hour, day, week, month, quarter or year."""
 
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
 
 import numpy as np
 import pandas as pd
@@ -104,6 +103,10 @@ def _bounds(times: pd.Index, every: str) -> tuple[pd.DatetimeIndex, pd.DatetimeI
     return starts.tz_localize(times.tz, **changes), ends.tz_localize(times.tz, **changes)
 
 
+def _day(time: pd.Timestamp) -> np.datetime64:
+    return np.datetime64(time.tz_localize(None).to_datetime64(), "D")
+
+
 def _regular_calendar(rows: Rows) -> Calendar | None:
     """The calendar of rows that keep to one, with few gaps."""
     try:
@@ -129,15 +132,15 @@ def _whole_periods(rows: Rows, every: str) -> Rows:
     weekdays = np.isin(np.arange(7), times.day_of_week) | (times.normalize().nunique() < 14)
     by_days = short <= pd.Timedelta(days=7)  # a monthly reading stands for the days that follow it
 
-    def is_partial(silences: pd.Index, edge: int, first: date, stop: date) -> bool:
+    def is_partial(silences: pd.Index, edge: int, first: np.datetime64, stop: np.datetime64) -> bool:
         usual = pd.Series(silences).groupby(starts).min()
         is_silent = usual.iloc[edge] > usual.drop(usual.index[edge]).quantile(0.9) + 0.9 * gap
         return bool(is_silent or (by_days and np.busday_count(first, stop, weekdays) > 0))
 
     partial = {}
-    if is_partial(times - starts, 0, starts[0].date(), times[0].date()):
+    if is_partial(times - starts, 0, _day(starts[0]), _day(times[0])):
         partial[starts[0]] = f"incomplete first {every}, since the rows begin at {show(times[0])}"
-    if is_partial(ends - times, -1, times[-1].date() + timedelta(1), ends[-1].date()):
+    if is_partial(ends - times, -1, _day(times[-1]) + 1, _day(ends[-1])):
         partial[starts[-1]] = f"unfinished last {every}, since the rows end at {show(times[-1])}"
     blank = _bounds(all_times, every)[0].isin(list(partial))[ranks, None]
     notes = (*rows.notes, *(f"left out the {what}" for what in partial.values()))

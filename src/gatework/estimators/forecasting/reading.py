@@ -14,7 +14,7 @@ from gatework.estimators.forecasting.periods import MANY_ABSENT, Spacing, by_per
 from gatework.estimators.forecasting.rows import Rows
 from gatework.estimators.forecasting.series import Series, Values
 from gatework.estimators.forecasting.tables import as_table
-from gatework.estimators.forecasting.times import Ints, as_times, distinct_times
+from gatework.estimators.forecasting.times import Ints, as_times, distinct_times, show
 from gatework.quoting import listing
 
 MOST_STEPS_PER_ROW = 20  # once the grid has a million steps
@@ -78,6 +78,8 @@ def read_future(panel: Panel, data: Any, horizon: int) -> Panel:
 
 def _panel(table: pd.DataFrame, columns: Columns, spacing: Spacing, calendar: Calendar | None = None) -> Panel:
     rows, absent = Rows.read(table, columns), spacing.absent
+    if columns.time is not None and absent != "missing":
+        _require_no_strays(distinct_times(rows.times)[1])
     if spacing.every:
         rows, periods, absent = by_period(rows, spacing)
         calendar = calendar or periods
@@ -135,6 +137,19 @@ def _grids(groups: list[Ints], positions: Ints, end: int | None) -> list[tuple[i
         grid[positions[rows] - start] = rows
         grids.append((start, grid))
     return grids
+
+
+def _require_no_strays(times: pd.Index) -> None:
+    """Refuse a date or two that lie further from the rest than those span, as a mistyped year does."""
+    if not isinstance(times, pd.DatetimeIndex) or len(times) < 20:
+        return
+    gaps = np.diff(times.asi8)
+    before = int(gaps.argmax()) + 1
+    if 2 * gaps.max() > gaps.sum() and min(before, len(times) - before) <= 2:
+        raise ValueError(
+            f"expected few gaps, got no row between {show(times[before - 1])} and {show(times[before])}; "
+            "is one of the times wrong? If not, give --absent missing (absent= in Python)"
+        )
 
 
 def _require_few_absent(name: str, values: Values, grid: Ints) -> None:
