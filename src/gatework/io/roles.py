@@ -42,7 +42,7 @@ def find_dates(table: Table, free: Sequence[str], *, spare: bool = True) -> list
         or [name for name in numeric if spare and _counts_dates(table, name)]
         or [name for name in numeric if spare and _counts_years(table, name) and names_part(name, "year")]
     )
-    return _only(dates, "is the time", "--time") and dates + _clock(table, dates[0], free)
+    return _only(dates, "is the time", "--time (time= in Python)") and dates + _clock(table, dates[0], free)
 
 
 def find_time(table: Table, free: Sequence[str], *, spare: bool = True) -> list[str]:

@@ -16,7 +16,7 @@ from gatework.quoting import listing, quote
 DATE_NAME = re.compile(r"(?i)(.*[ _])?(date|datetime|timestamp|datum|fecha|дата|ds)")
 _YEAR = re.compile(r"(1[ ,.]?[6-9]|2[ ,.]?[01])\d\d(\.0)?")
 _YEAR_AND_WEEK = re.compile(r"(?:(\d{4})[-/. ]?(\d\d?)|(\d\d?)[-/. ](\d{4}))")
-_FISCAL_YEAR = re.compile(r"(?i)fy ?(\d{4})|(?:fy ?)?(\d{4})[-/–](\d\d|\d{4})")
+_FISCAL_YEAR = re.compile(r"^(?:fy ?(\d{4})|(?:fy ?)?(\d{4})[-/–](\d\d|\d{4}))$", re.IGNORECASE)
 _UNTIL = r"(?<=:\d\d) ?[-–] ?\d\d?:\d\d$"  # a span of time is dated by its start
 _EPOCHS = {  # the least and greatest plausible value, the unit, the origin and the precision
     "spreadsheet serial dates": (1e4, 8e4, "D", "1899-12-30", "s"),
@@ -75,13 +75,10 @@ def _fiscal_years(column: pd.Series) -> pd.Series | None:
     """Read FY2019 and 2019/20 as 2019. Only a year that follows tells 2011/12 from a month."""
     if not mostly(_FISCAL_YEAR, sample(column)):
         return None
-    alone, first, second = (
-        distinct(column).str.extract(f"^(?:{_FISCAL_YEAR.pattern[4:]})$", re.I).astype(float).T.values
-    )
-    follows = ((second - first) % 100 == 1) | (alone > 0)
-    return (
-        spread(pd.Series(np.fmax(alone, first).astype("int64")), column) if len(first) > 1 and follows.all() else None
-    )
+    alone, first, second = distinct(column).str.extract(_FISCAL_YEAR).to_numpy(float).T
+    if len(first) < 2 or not (((second - first) % 100 == 1) | (alone > 0)).all():
+        return None
+    return spread(pd.Series(np.fmax(alone, first), dtype="int64"), column)
 
 
 def _numeric_time(table: Table, name: str) -> pd.Series:
@@ -121,7 +118,8 @@ def _joined(table: Table, names: list[str], dayfirst: bool | None) -> pd.Series:
 
 def _from_parts(parts: dict[str, pd.Series]) -> pd.Series:
     parts["year"] = parts["year"].str.replace("[ ,.]", "", regex=True)  # a spreadsheet may show 2,021
-    for part in {"quarter", "week"} & parts.keys():
+    if "month" not in parts:
+        _, part = parts  # a quarter or a week
         return parts["year"] + "-" + part[0] + parts[part].str.replace(r"^\D*(\d\d?)\D*$", r"\1", regex=True)
     names = distinct(parts["month"])
     month = spread(pd.Series(in_english(names)), parts["month"]).astype(str)
