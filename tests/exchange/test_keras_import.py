@@ -48,9 +48,32 @@ def reused():
     return chain([dense, dense])
 
 
+def called(layer, *args, **kwargs):
+    x = keras.Input((5, 3), batch_size=2)
+    return keras.Model(x, layer(x, *args, **kwargs))
+
+
+def patched():
+    model = chain([L.Dense(2)])
+    model.layers[1].call = keras.ops.relu
+    return model
+
+
+def test_a_model_inside_another_and_layers_that_other_models_share(rng):
+    encoder, head, x = chain([L.GRU(4)]), L.Dense(2), rng.normal(size=(2, 5, 3)).astype("float32")
+    chain([L.LSTM(4), head])
+    model = chain([encoder, head])
+    assert_allclose(gw.from_keras(model)(x), model(x).detach(), atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("make", "named"),
     [
+        (lambda: called(L.GRU(4), initial_state=[keras.ops.ones((2, 4))]), "initial_state"),
+        (lambda: called(L.GRU(4), [keras.ops.ones((2, 4))]), "further argument 1"),
+        (lambda: called(L.GRU(4), mask=keras.ops.eye(2, 5, dtype="bool")), "mask"),
+        (lambda: called(L.Dropout(0.5), training=True), "training"),
+        (patched, "a call of its own"),
         (lambda: chain([L.Conv1D(2, 2)]), "Conv1D"),
         (lambda: chain([L.GRU(2, go_backwards=True)]), "go_backwards"),
         (lambda: chain([L.GRU(2, "gelu")]), "gelu"),

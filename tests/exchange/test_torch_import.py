@@ -53,9 +53,30 @@ def with_extra_weight():
     return module
 
 
+class Called(nn.Linear):
+    def __call__(self, x):
+        return super().__call__(x).relu()
+
+
+def altered(change):
+    module = nn.Sequential(nn.Linear(2, 2))
+    change(module)
+    return module
+
+
+def test_a_hook_on_every_module_is_refused_until_it_is_removed():
+    with nn.modules.module.register_module_forward_hook(lambda *_: 0), pytest.raises(ValueError, match="hooks"):
+        gw.from_torch(nn.Linear(2, 3))
+    assert gw.from_torch(nn.Linear(2, 3)).model.output.width == 3
+
+
 @pytest.mark.parametrize(
     ("modules", "named"),
     [
+        (altered(lambda m: m[0].register_forward_hook(lambda m, x, y: y.relu())), "Linear, which has forward hooks"),
+        (altered(lambda m: m.register_forward_pre_hook(lambda m, x: 2 * x[0])), "Sequential, which has forward hooks"),
+        (altered(lambda m: setattr(m[0], "forward", torch.relu)), "Linear, which has a forward"),
+        (Called(2, 2), "Called"),
         ([nn.GRU(2, 2), nn.LayerNorm(2)], "LayerNorm"),
         (Doubled(2, 2), "Doubled"),
         (Skipping(nn.Linear(2, 2)), "Skipping"),

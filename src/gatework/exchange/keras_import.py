@@ -39,6 +39,8 @@ def from_keras(model: Any) -> Network:
 
 def _class_of(layer: Any) -> str:
     """A subclass may compute anything, so it gets its full name, which matches none of Keras's own."""
+    if "call" in vars(layer):
+        raise ValueError(f"cannot import {layer.name}, which has a call of its own")
     module, name = type(layer).__module__, type(layer).__name__
     return name if module.startswith("keras.src.") else f"{module}.{name}"
 
@@ -51,15 +53,20 @@ def _chain(model: Any) -> list[Any]:
         return [model]
     if len(model.inputs) != 1 or len(model.outputs) != 1:
         raise ValueError(f"expected one input and one output, got {len(model.inputs)} and {len(model.outputs)}")
-    value, layers = model.inputs[0], []
-    for layer in model.operations[1:]:
-        if layer.input is not value:
+    value, layers = model.outputs[0], []
+    while value is not model.inputs[0]:  # a layer may be called in other models too, so follow this one's own calls
+        layer, index, _ = value._keras_history
+        call = layer._inbound_nodes[index].arguments
+        if layer in layers:
+            raise ValueError(f"expected each layer to be used once, but {layer.name} is not")
+        if len(call.keras_tensors) != 1:
             raise ValueError(f"expected each layer to read only the one before it, but {layer.name} does not")
-        value = layer.output
-        layers += _chain(layer)
-    if value is not model.outputs[0]:
-        raise ValueError(f"expected each layer to be used once, but {model.operations[-1].name} is not")
-    return layers
+        [value] = call.keras_tensors
+        for name, given in {**dict(enumerate(call.args)), **call.kwargs}.items():
+            if given is not value and given is not None and given is not False:
+                raise ValueError(f"cannot import {layer.name}, which is called with the further argument {name!r}")
+        layers.insert(0, layer)
+    return [part for layer in layers for part in _chain(layer)]
 
 
 def _parts(layer: Any) -> Iterator[Part]:

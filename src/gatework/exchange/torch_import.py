@@ -39,8 +39,8 @@ def _parts(modules: nn.Module | Iterable[nn.Module]) -> list[Part]:
     from torch import nn
 
     name = type(modules).__name__
-    if isinstance(modules, nn.Module) and not type(modules).forward.__module__.startswith(PLAIN_FORWARD):
-        raise ValueError(f"cannot import {name}, which has a forward of its own: list its layers in order")
+    if isinstance(modules, nn.Module):
+        _require_plain(modules)
     if isinstance(modules, Iterable) and not isinstance(modules, str):
         return [part for module in modules for part in _parts(module)]
     if not isinstance(modules, nn.RNNBase | nn.Embedding | nn.Linear | nn.Dropout):
@@ -48,11 +48,24 @@ def _parts(modules: nn.Module | Iterable[nn.Module]) -> list[Part]:
     return _layer(modules)
 
 
+def _require_plain(module: nn.Module) -> None:
+    """Refuse a module that may compute something other than its class's name says."""
+    from torch.nn.modules import module as every
+
+    cls = type(module)
+    standard = all(method.__module__.startswith(PLAIN_FORWARD) for method in (cls.forward, cls.__call__))
+    if not standard or "forward" in vars(module):
+        raise ValueError(f"cannot import {cls.__name__}, which has a forward of its own: list its layers in order")
+    hooks = module._forward_pre_hooks, module._forward_hooks, every._global_forward_pre_hooks
+    if any(hooks) or every._global_forward_hooks:  # PyTorch has no public way to list them
+        raise ValueError(f"cannot import {cls.__name__}, which has forward hooks that may change it: remove them")
+
+
 def _layer(module: nn.RNNBase | nn.Embedding | nn.Linear | nn.Dropout) -> list[Part]:
     from torch import nn
 
     name = type(module).__name__
-    weights = {key: value.double().numpy(force=True) for key, value in module.state_dict().items()}
+    weights = {key: value.double().clone().numpy(force=True) for key, value in module.state_dict().items()}
     try:
         if isinstance(module, nn.RNNBase):
             parts = list(_recurrent(module, weights))
