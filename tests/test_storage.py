@@ -53,10 +53,22 @@ def test_damaged_foreign_and_newer_files(path, monkeypatch):
     with pytest.raises(gw.ModelFileError, match="no gatework model"):
         gw.load(path)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "FORMAT_VERSION", 2)
+        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
         NET.save(path)
     with pytest.raises(gw.ModelFileError, match="newer"):
         gw.load(path)
+
+
+def test_a_large_sparse_wiring_stays_out_of_the_header(path, rng, monkeypatch):
+    monkeypatch.setattr(storage, "MAX_HEADER_CONTENT", 5000)
+    x, y, present = gw.Layer(100), gw.Layer(100), rng.random((100, 100)) < 0.05
+    x.project(y, present)
+    net = gw.Network(x, [], y, seed=0)
+    net.save(path)
+    assert int.from_bytes(path.read_bytes()[:8], "little") < 1000
+    loaded, inputs = gw.load(path), rng.normal(size=(1, 2, 100))
+    assert loaded.model.structure == net.model.structure
+    np.testing.assert_array_equal(loaded(inputs), net(inputs))
 
 
 def test_a_graph_past_the_limit(path):

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from gatework.files import PathLike, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # every earlier one is read too
+MAX_HEADER_CONTENT = 2**24  # bytes; safetensors allows 100 MB for the whole header, with its quotes escaped
+CONTENT = "/content"  # the tensor that holds a longer one
 
 Tree = dict[str, Any]
 _Tensors = dict[str, NDArray[Any]]
@@ -40,6 +42,8 @@ def write(path: PathLike, kind: str, tree: Tree) -> None:
         return value.item() if isinstance(value, np.generic) else value
 
     content = json.dumps({"kind": kind, "tree": without_arrays(tree, []), "places": places}, separators=(",", ":"))
+    if len(content) > MAX_HEADER_CONTENT:
+        tensors[CONTENT], content = np.frombuffer(content.encode(), np.uint8), ""
     metadata = {"format": "gatework", "version": str(FORMAT_VERSION), "content": content}
     write_atomically(path, save(tensors, metadata | {"sha256": _checksum(content, tensors)}))
 
@@ -59,7 +63,7 @@ def read(path: PathLike) -> tuple[str, Tree]:
     if metadata.get("sha256") != _checksum(metadata.get("content", ""), tensors):
         raise ModelFileError(f"{path} is damaged or was altered: its checksum does not match")
     try:
-        content = json.loads(metadata["content"])
+        content = json.loads(metadata["content"] or tensors[CONTENT].tobytes())
         for name, (*parents, last) in content["places"].items():
             branch = content["tree"]
             for key in parents:
@@ -73,8 +77,8 @@ def read(path: PathLike) -> tuple[str, Tree]:
 def _check_format(path: PathLike, metadata: Mapping[str, str]) -> None:
     if metadata.get("format") != "gatework":
         raise ModelFileError(f"{path} holds tensors but no gatework model")
-    if (version := metadata.get("version")) != str(FORMAT_VERSION):
-        remedy = f"this gatework reads version {FORMAT_VERSION}, so a newer one is needed"
+    if (version := metadata.get("version")) not in map(str, range(1, FORMAT_VERSION + 1)):
+        remedy = f"this gatework reads up to version {FORMAT_VERSION}, so a newer one is needed"
         raise ModelFileError(f"{path} has format version {version!r}: {remedy}")
 
 
