@@ -77,7 +77,7 @@ def read(path: PathLike) -> tuple[str, Tree]:
 def _check_format(path: PathLike, metadata: Mapping[str, str]) -> None:
     if metadata.get("format") != "gatework":
         raise ModelFileError(f"{path} holds tensors but no gatework model")
-    if (version := metadata.get("version")) not in map(str, range(1, FORMAT_VERSION + 1)):
+    if (version := metadata.get("version")) not in [str(n) for n in range(1, FORMAT_VERSION + 1)]:
         remedy = f"this gatework reads up to version {FORMAT_VERSION}, so a newer one is needed"
         raise ModelFileError(f"{path} has format version {version!r}: {remedy}")
 

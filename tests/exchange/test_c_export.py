@@ -69,9 +69,11 @@ def test_names_from_the_model_never_become_code(tmp_path):
         gw.to_c(net, tmp_path / "model.h", name="a;b")
 
 
-def test_an_id_outside_the_vocabulary_reads_its_last_row(tmp_path):
-    net = gw.Sequential(4, [gw.Embedding(2)], seed=0)
-    assert_allclose(run_in_c(net, np.array([0, -1, 4]), tmp_path), net.params["0.E.x"][[0, 3, 3]])
+def test_an_id_outside_the_vocabulary_gives_nan_and_leaves_the_state(tmp_path):
+    net = gw.Sequential(4, [gw.Embedding(2), gw.GRU(2)], seed=0)
+    y = run_in_c(net, np.array([0, -1, 4, 3]), tmp_path)
+    assert np.isnan(y[1:3]).all()
+    assert_allclose(y[[0, 3]], net(np.array([[0, 3]]))[0], atol=1e-6)
 
 
 def test_every_elementwise_op_has_an_expression():

@@ -158,6 +158,11 @@ class _Step:
         self.arrays: dict[Node, str] = {}  # where a value starts in memory, if it is there
         self.elements: dict[Node, str] = {}  # its element number i
         y, state = (_in_one_step(graph.outputs[output]) for output in ("y", "next state"))
+        if vocabulary := network.model.vocabulary:
+            self.lines.append(f"for (int j = 0; j < {network.model.features}; j++)")
+            self.lines.append(f"    if (x[j] < 0 || x[j] >= {vocabulary}) {{")
+            self.each(y.width, "y[i] = NAN", indent=" " * 8)
+            self.lines += ["        return;", "    }"]
         nodes = [node for node in postorder([y, state], _args) if node.op != "parameter"]
         uses = Counter([y, state, *(arg for node in nodes for arg in _args(node))])
         for node in nodes:
@@ -184,8 +189,7 @@ class _Step:
             case "slice":
                 self.point(node, f"{self.in_memory(args[0])} + {node.attr}")
             case "gather":
-                token, last = f"x[{node.attr}]", args[0].type.shape[0] - 1
-                self.point(node, f"{self.table(args[0])}[{token} >= 0 && {token} < {last} ? {token} : {last}]")
+                self.point(node, f"{self.table(args[0])}[x[{node.attr}]]")
             case "product":
                 self.product(node, [self.in_memory(vector) for vector in args[1::2]])
             case "concat":

@@ -53,7 +53,8 @@ def _chain(model: Any) -> list[Any]:
         return [model]
     if len(model.inputs) != 1 or len(model.outputs) != 1:
         raise ValueError(f"expected one input and one output, got {len(model.inputs)} and {len(model.outputs)}")
-    value, layers = model.outputs[0], []
+    value = model.outputs[0]
+    layers: list[Any] = []
     while value is not model.inputs[0]:  # a layer may be called in other models too, so follow this one's own calls
         layer, index, _ = value._keras_history
         call = layer._inbound_nodes[index].arguments
