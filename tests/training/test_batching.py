@@ -6,6 +6,7 @@ from oracles import assert_close
 from training.problem import X, Y, fitted, network
 
 import gatework as gw
+from gatework.training.batching import Examples
 
 
 def test_every_form_of_the_same_data_trains_alike(tmp_path):
@@ -136,3 +137,17 @@ def test_a_list_of_memory_maps_trains_as_a_list_of_arrays_does(lengths, rng, tmp
     x[-1][-1, 2] = np.inf
     with pytest.raises(ValueError, match=f"inf at sequence {len(x) - 1}, step {lengths[-1] - 1}, feature 2"):
         fit(mapped(x, "bad"), y)
+
+
+@pytest.mark.parametrize("form", [np.array, list])
+def test_a_validation_fraction_keeps_copies_of_an_input_on_one_side(form, rng):
+    originals = rng.integers(40, size=200)
+    examples = Examples.read(network().model, "mse", form(X[originals]), form(Y[originals]))
+    training, held_out = (originals[part.chosen] for part in examples.split(0.25, rng))
+    assert set(training).isdisjoint(held_out) and len(training) + len(held_out) == 200 and 45 <= len(held_out) <= 55
+
+
+def test_a_validation_fraction_takes_no_row_of_a_truth_table_from_training(rng):
+    rows = np.arange(100) % 4
+    training, held_out = Examples.read(network().model, "mse", X[rows], Y[rows]).split(0.3, rng)
+    assert set(rows[training.chosen]) == {0, 1, 2, 3} and len(held_out.chosen) == 30

@@ -1,11 +1,14 @@
 import os
+import shutil
 import signal
 
 import numpy as np
 import pytest
+from models.make import FOLDER
 from training.problem import X, Y, fitted, network
 
 import gatework as gw
+from gatework import storage
 
 
 def test_reasons_to_stop():
@@ -81,3 +84,50 @@ def test_what_a_callback_froze_is_frozen_on_resuming(tmp_path):
 
     fit(1, checkpoint=tmp_path / "run")
     assert (fit(2, checkpoint=tmp_path / "run", resume=True) == fit(2)).all()
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"y": -Y}, "training data"),
+        ({"x": X[::-1]}, "training data"),
+        ({"lengths": [11] * 40}, "training data"),
+        ({"sample_weight": np.arange(40)}, "training data"),
+        ({"validation": (X, -Y)}, "validation data"),
+        ({"validation": 0.5}, "validation data"),
+        ({"loss": "mae"}, "loss"),
+        ({"loss": lambda y, target: (y - target) ** 4}, "loss"),
+    ],
+)
+def test_a_checkpoint_resumes_only_with_its_own_data_and_loss(change, named, tmp_path):
+    def fit(net, loss=None, **options):
+        options = {"x": X, "y": Y, "epochs": 2, "validation": (X, Y), "checkpoint": tmp_path / "run"} | options
+        return gw.Trainer(net, loss or (lambda y, target: (y - target) ** 2)).fit(
+            **options, resume=True, progress=False
+        )
+
+    first, net = fit(network()), network()
+    with pytest.raises(ValueError, match=f"the same {named} "):
+        fit(net, **change)
+    assert (net.params.flat == network().params.flat).all()
+    assert fit(net, x=list(X.astype(float)), y=list(Y)).loss == first.loss
+
+
+def test_no_old_result_stands_for_an_iterable_that_draws_other_batches(tmp_path):
+    def fit(y, epochs):
+        trainer = gw.Trainer(network(), optimizer=gw.Adam(0.03), seed=0)
+        options = {"patience": 3, "checkpoint": tmp_path / "run", "resume": True, "progress": False}
+        return trainer.fit(lambda: iter([(X, y)] * 3), epochs=epochs, **options).loss, trainer.evaluate(X, y)
+
+    assert fit(Y, 10) == fit(Y, 10)
+    with pytest.raises(ValueError, match="the same training data"):
+        fit(-3 * Y, 10)
+    assert fit(-3 * Y, 30)[1] < 0.2 * np.var(3 * Y)
+
+
+def test_a_checkpoint_of_format_version_1_resumes(tmp_path):
+    shutil.copy(FOLDER / "checkpoint.safetensors", tmp_path / "run")
+    net, saved = gw.load(tmp_path / "run"), storage.read(tmp_path / "run")[1]["training"]["history"]["loss"]
+    x = np.ones((2, 3, net.model.features))
+    history = gw.Trainer(net).fit(x, net(x) + 1, len(saved) + 1, checkpoint=tmp_path / "run", resume=True)
+    assert history.loss == [*saved, pytest.approx(1)]

@@ -8,6 +8,7 @@ from oracles import assert_close
 from training.problem import X, Y, fitted, network
 
 import gatework as gw
+from gatework.backends.native import Program
 
 
 @pytest.mark.parametrize(
@@ -33,6 +34,56 @@ def test_optimisers_and_clipping_equal_pytorch(name, options):
         optimizer.step()
         assert_close(trainer.step(x[None], y[None]), loss.item())
     assert_close(net.params["0.W.y"], theirs.weight.detach(), 1e-4)
+
+
+@pytest.mark.parametrize(("name", "options"), [("AdamW", {"weight_decay": 0.1}), ("SGD", {"momentum": 0.9})])
+def test_a_large_embedding_follows_pytorchs_formulas_too(name, options, rng):
+    torch.manual_seed(0)
+    theirs = torch.nn.Sequential(torch.nn.Embedding(2000, 64), torch.nn.Linear(64, 1))
+    trainer = gw.Trainer(gw.from_torch(theirs), optimizer=getattr(gw, name)(0.01, **options), clip=None)
+    optimizer = getattr(torch.optim, name)(theirs.parameters(), 0.01, **options)
+    for ids in rng.integers(2000, size=(20, 4, 8)):
+        y = np.sin(ids, dtype=np.float32)[..., None]
+        trainer.step(ids, y)
+        optimizer.zero_grad()
+        torch.nn.functional.mse_loss(theirs(torch.tensor(ids)), torch.tensor(y)).backward()
+        optimizer.step()
+    assert_close(trainer.net.params["0.E.x"], theirs[0].weight.detach(), 1e-4)
+
+
+@pytest.mark.parametrize("unit", [1e-30, 1e-20, 1e25])
+def test_normalize_works_in_any_unit(unit):
+    x, net = (X + np.array([0, 100, 0])) * [1, 1, 0] * unit, gw.Sequential(3, [gw.Normalize(), gw.Dense(1)])
+    fitted(x, Y, net=net, epochs=0)
+    np.testing.assert_allclose(net.params["0.mean.x"], x.mean((0, 1)), 1e-4)
+    np.testing.assert_allclose(net.params["0.scale.x"], [*x.std((0, 1))[:2], 1], 1e-4)
+
+
+def test_a_loss_over_no_target_is_refused_unless_a_step_carries_the_state_on():
+    trainer, missing = gw.Trainer(network(), optimizer=gw.SGD(0)), np.full_like(Y, np.nan)
+    for call in trainer.evaluate, trainer.step:
+        for data in (X, missing), (X[:0], Y[:0]), (X, Y, None, np.zeros(40)):
+            with pytest.raises(ValueError, match="at least one target"):
+                call(*data)
+    assert trainer.step(X[:, :6], missing[:, :6], carry_state=True) == 0
+    expected = np.mean((trainer.net(X) - Y)[:, 6:] ** 2)
+    assert trainer.step(X[:, 6:], Y[:, 6:], carry_state=True) == pytest.approx(expected, 1e-5)
+
+
+def test_a_kernel_that_outlasts_a_second_ctrl_c_cannot_spoil_later_updates(monkeypatch):
+    trainer, calm, run, left_running = gw.Trainer(network()), gw.Trainer(network()), Program.run, []
+
+    def interrupted(*args):
+        left_running.extend(args)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Program, "run", interrupted)
+        trainer.step(X, -Y)
+    calm.step(X, Y)
+    monkeypatch.setattr(Program, "run", lambda *args: run(*left_running) and run(*args))
+    trainer.step(X, Y)
+    np.testing.assert_array_equal(trainer.net.params.flat, calm.net.params.flat)
 
 
 def test_it_learns_and_keeps_a_history(capsys):
@@ -61,13 +112,13 @@ def test_normalize_learns_from_the_training_data_only(tmp_path):
     np.testing.assert_allclose(net.params["0.scale.x"], [*x[:30].std((0, 1))[:2], 1], 1e-5)
 
 
-def test_frozen_parameters_and_unused_rows_of_a_large_table_stay(rng):
+def test_frozen_parameters_and_unused_rows_of_a_lazy_table_stay(rng):
     net = gw.Sequential(20_000, [gw.Embedding(5), gw.Elman(4), gw.Dense(1)], seed=0).freeze("1.U.*")
     before, ids = dict(net.params), rng.integers(50, size=(40, 12)) * 7
-    step = gw.Trainer(copy.deepcopy(net), optimizer=gw.SGD(1), clip=None)
+    step = gw.Trainer(copy.deepcopy(net), optimizer=gw.SGD(1), clip=None, lazy_embeddings=True)
     step.step(ids, Y)
     assert_close(before["0.E.x"] - step.net.params["0.E.x"], net.gradients(ids, Y)[1]["0.E.x"], 1e-4)
-    fitted(ids, Y, net=net, optimizer=gw.AdamW(0.01))
+    gw.Trainer(net, optimizer=gw.AdamW(0.01), lazy_embeddings=True).fit(ids, Y, 2, progress=False)
     assert (net.params["1.U.h"] == before["1.U.h"]).all() and (net.params["1.W.h"] != before["1.W.h"]).all()
     assert np.flatnonzero((net.params["0.E.x"] != before["0.E.x"]).any(1)).tolist() == np.unique(ids).tolist()
 
@@ -144,6 +195,7 @@ def test_a_copied_trainer_goes_on_as_the_original_does(duplicate):
     [
         (lambda: gw.Trainer(gw.GRU(3)), "expected a network"),
         (lambda: setattr(gw.Trainer(network()), "net", network()), "no setter"),
+        (lambda: gw.Trainer(network(), clip="on"), "expected clip"),
         (lambda: gw.Adam(betas=0.9), "two betas"),
         (lambda: gw.RMSProp(eps=0), "eps above 0"),
         (lambda: fitted(X, Y, validation=list(X)), r"expected validation=\(x, y.*got 40 items"),

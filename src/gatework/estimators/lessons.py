@@ -23,7 +23,10 @@ def _ramp(done: float) -> float:
 
 def make_trainer(net: Network, loss: Loss, fitting: Fitting, lr: float, weight_decay: float) -> Trainer:
     """A trainer with AdamW, whose short memory of squared gradients suits short runs."""
-    return Trainer(net, loss, AdamW(lr, (0.9, 0.99), weight_decay=weight_decay), fitting.seed())
+    lazy = any(table.size > 2**16 for name, table in net.params.items() if name.endswith("E.x"))
+    return Trainer(
+        net, loss, AdamW(lr, (0.9, 0.99), weight_decay=weight_decay), fitting.seed(), clip=1.0, lazy_embeddings=lazy
+    )
 
 
 def teach(trainer: Trainer, fitting: Fitting, *data: Any, share: float = 1.0, **options: Any) -> None:

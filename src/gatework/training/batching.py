@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gatework.backends.native import Batch
 from gatework.backends.native.program import Arrays
+from gatework.caching import cached_property
 from gatework.graph import Axes
 from gatework.language.model import Model
 from gatework.losses import Loss, Objective
@@ -21,6 +23,7 @@ from gatework.training.mapped import join_for
 Indices = NDArray[np.int64]
 
 LENGTH_POOL = 50  # batches that are sorted together when grouping by length
+FEW_INPUTS = 20  # with fewer distinct ones, as in a truth table, training can spare none
 LARGE_BATCH = 2**23  # numbers
 
 
@@ -78,6 +81,15 @@ class Examples:
         steps = batch.all_lengths()
         return cls(arrays, batch, objective, pools, steps, np.cumsum(steps) - steps, np.arange(batch.size))
 
+    @cached_property
+    def digest(self) -> str:
+        """The same for the same numbers, whatever their type, their padding or the form that they came in."""
+        hashes = {name: hashlib.sha256() for name in self.arrays}
+        for piece in large_batches(self):
+            for name, array in piece.arrays.items():
+                hashes[name].update(np.ascontiguousarray(array, np.float32).ravel().data)
+        return hashlib.sha256(self.lengths.tobytes() + b"".join(each.digest() for each in hashes.values())).hexdigest()
+
     def split(self, fraction: float, rng: np.random.Generator | None) -> tuple[Examples, Examples]:
         """Hold out random sequences, or the last ones if there is no generator, or the end of a single one."""
         single = self.batch.size == 1 and not self.pools
@@ -87,8 +99,22 @@ class Examples:
         cut = count - min(max(1, round(fraction * count)), count - 1)
         if single:
             return self._between(0, cut), self._between(cut, count)
-        order = rng.permutation(count) if rng else self.chosen
+        order = self.chosen
+        if rng:
+            order, cut = self._with_copies_together(rng.permutation(count), cut)
         return replace(self, chosen=np.sort(order[:cut])), replace(self, chosen=np.sort(order[cut:]))
+
+    def _with_copies_together(self, order: Indices, cut: int) -> tuple[Indices, int]:
+        """The nearest order and cut that part no equal inputs, since a copy of a training example validates nothing."""
+        x, ranks = self.arrays["x"], np.empty_like(order)
+        first: dict[int, int] = {}
+        for rank, (i, start, length) in enumerate(zip(order, self.starts[order], self.lengths[order], strict=True)):
+            steps = x[start : start + length] if self.batch.joined else x[i, :length]
+            ranks[rank] = first.setdefault(hash(steps.tobytes()), rank)
+        if len(first) < FEW_INPUTS:
+            return order, cut
+        cuts = np.flatnonzero(np.diff(np.sort(ranks))) + 1
+        return order[np.argsort(ranks, kind="stable")], int(cuts[np.abs(cuts - cut).argmin()])
 
     def _between(self, start: int, stop: int) -> Examples:
         arrays = {name: (a[None] if self.batch.joined else a)[:, start:stop] for name, a in self.arrays.items()}
@@ -151,12 +177,24 @@ class Batches:
         self._source, self._read = source, read
         self.once = isinstance(source, Iterator)
         self.count = len(source) if isinstance(source, Sized) else None
+        self._first: tuple[Objective, str] | None = None
 
     def __iter__(self) -> Iterator[Examples]:
         for item in self._source() if callable(self._source) else self._source:
             if not isinstance(item, tuple | list) or not 2 <= len(item) <= 4:
                 raise TypeError(f"expected targets y, or else x to yield (x, y) batches, got {type(item).__name__}")
-            yield self._read(*item)
+            examples = self._read(*item)
+            self._first = self._first or (examples.objective, examples.digest)
+            yield examples
+
+    @property
+    def first(self) -> tuple[Objective, str]:
+        """The objective and the digest of the first batch, which is drawn now if it has not been yet."""
+        if self._first is None:
+            if (examples := next(iter(self.sample()), None)) is None:
+                raise no_targets("train on")
+            self._first = examples.objective, examples.digest
+        return self._first
 
     def sample(self) -> Iterable[Examples]:
         """All the batches, or the first hundred of an iterator, which still yields them afterwards."""

@@ -26,7 +26,7 @@ HEALTHY_RANGE = 1e3  # a gradient may shrink or grow by this factor
 ADVICE = {
     "vanishing": "If the task needs longer memory, use a GRU or an LSTM whose gates start by keeping their state, "
     'as with LSTM(n, init={"b.f": 5}) or GRU(n, init={"b.z": -5}), or shorten the sequences.',
-    "exploding": "Keep the trainer's clip= on, lower the learning rate, start the recurrent weights smaller or "
+    "exploding": "Give the trainer clip=1, lower the learning rate, start the recurrent weights smaller or "
     "orthogonal, or use a gated cell.",
     "healthy": "If it still does not learn, look at the learning rate, the size and the scale of the inputs.",
 }

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from enum import IntEnum
 from functools import partial
-from math import isfinite, nan
-from typing import Any, NamedTuple
+from math import isfinite
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,12 @@ from gatework.language.model import KEYS
 from gatework.network import Network
 from gatework.network.data import dropout_keys, scale_weights
 from gatework.storage import Tree
-from gatework.training.batching import Piece
-from gatework.training.optimizers import Optimizer
+from gatework.training.batching import Piece, no_targets
+from gatework.training.clipping import AutoClip, without_overshoot
+from gatework.training.optimizers import SGD, Optimizer
 from gatework.training.update import Updater
+
+Clip = float | Literal["auto"] | None
 
 COUNTERS = ("seed", "updates", "pieces", "batches")  # all randomness follows from these, so no generator is saved
 
@@ -42,6 +45,7 @@ class Outcome(NamedTuple):
     norms: NDArray[np.float64]  # of the mean loss's gradient
     state: Floats | None
     batches: int
+    from_zero: bool = False  # whether the loss is known never to be negative
     divisor: float = 0  # the gradient's sum, divided by this, is the mean's
 
     @property
@@ -53,8 +57,11 @@ class Outcome(NamedTuple):
 class Learner:
     """A network with its optimiser's memory and the state that it carries between pieces."""
 
-    def __init__(self, net: Network, optimizer: Optimizer, clip: float | None, weight_noise: float, seed: int) -> None:
+    def __init__(
+        self, net: Network, optimizer: Optimizer, clip: Clip, weight_noise: float, lazy: bool, seed: int
+    ) -> None:
         self.net, self.optimizer, self.clip, self.weight_noise, self.seed = net, optimizer, clip, weight_noise, seed
+        self.lazy, self.auto_clip = lazy, AutoClip()
         self.memories = [net.params.layout.zeros() for _ in range(optimizer.memories)]
         self.state: Floats | None = None
         self.updates = self.pieces = self.batches = 0
@@ -70,7 +77,7 @@ class Learner:
     def updater(self) -> Updater:
         """The one for the parameters that are trainable now."""
         if self._updater is None or self._updater.frozen != self.net.frozen:
-            self._updater = Updater(self.net.model, self.net.params.flat, self.optimizer, self.memories)
+            self._updater = Updater(self.net.model, self.net.params.flat, self.optimizer, self.memories, self.lazy)
         return self._updater
 
     def attempt(self, piece: Piece, stateful: bool) -> Outcome:
@@ -88,15 +95,18 @@ class Learner:
                 Axes.STEP: self.rng(Draw.STEP_MASKS, self.pieces),
             }
             arrays |= dropout_keys(program.inputs, piece.batch, rngs)
-        self._weights = program.pack(self._noisy_parameters(), self._weights)
+        weights = program.pack(self._noisy_parameters(), self._weights)
         totals = updater.gradient if piece.scored else program.totals.zeros()
-        program.run(self._weights, arrays, piece.batch, totals)
+        self._updater = self._weights = None  # after a second Ctrl-C the kernel runs on, and keeps these buffers
+        program.run(weights, arrays, piece.batch, totals)
+        self._updater, self._weights = updater, weights
         updater.gradient[self.net.params.absent] = 0
         loss, count = _take_sums(program, totals)
         if not piece.scored or not count:
             return Outcome(0, 0, np.zeros(len(updater.names)), arrays.get("next state"), batches)
         norms = updater.norms(partial(arrays.__getitem__, "x")) / count
-        return Outcome(loss * unit, count * unit, norms, arrays.get("next state"), batches, count)
+        from_zero = isinstance(piece.objective.loss, str)
+        return Outcome(loss * unit, count * unit, norms, arrays.get("next state"), batches, from_zero, count)
 
     def commit(self, outcome: Outcome, lr: float) -> None:
         """Update the parameters, unless the gradient is not finite, and move on."""
@@ -105,15 +115,31 @@ class Learner:
         if not outcome.finite:
             self.state = None  # or one overflow would spoil the rest of the sequence
         elif outcome.weight:
-            norm = float(outcome.norms @ outcome.norms) ** 0.5
-            clipping = 1 if self.clip is None else min(1, self.clip / (norm + 1e-6))
+            clipping = self._clipping(outcome, lr)
             self.updates += 1
             self.updater.apply(clipping / outcome.divisor, lr, self.updates)
             self.net.params.changed()
             self._dirty = False
 
+    def _clipping(self, outcome: Outcome, lr: float) -> float:
+        """The factor on the gradient."""
+        norm = float(outcome.norms @ outcome.norms) ** 0.5
+        if self.clip is None or not norm:
+            return 1
+        if not isinstance(self.clip, str):
+            return min(1, self.clip / (norm + 1e-6))
+        loss = abs(outcome.loss / outcome.weight)
+        limit = self.auto_clip.limit(norm, loss)
+        if self.auto_clip.collapsed():  # or what the optimiser remembers of it would drown every later gradient
+            self.updates = 0
+            for memory in self.memories:
+                memory[:] = 0
+        if isinstance(self.optimizer, SGD) and outcome.from_zero:  # the others bound their own steps
+            limit = min(limit, without_overshoot(norm, loss, lr, self.net.params.flat))
+        return float(limit / norm)
+
     def evaluate(self, pieces: Iterable[Piece], stateful: bool) -> float:
-        """The mean loss, or NaN if there is no target."""
+        """The mean loss."""
         loss = count = 0.0
         state = None
         for piece in pieces:
@@ -124,7 +150,9 @@ class Learner:
             if piece.scored:
                 more_loss, more_count = _take_sums(program, totals)
                 loss, count = loss + more_loss * unit, count + more_count * unit
-        return loss / count if count else nan
+        if not count:
+            raise no_targets("evaluate")
+        return loss / count
 
     def _inputs(self, program: Program, piece: Piece, state: Floats | None) -> Arrays:
         arrays = dict(piece.arrays)
@@ -151,13 +179,13 @@ class Learner:
 
     def to_tree(self) -> Tree:
         """All that training has changed, besides the parameters."""
-        return {name: getattr(self, name) for name in ("memories", "state", *COUNTERS)}
+        return {name: getattr(self, name) for name in ("memories", "state", *COUNTERS)} | {"clip": vars(self.auto_clip)}
 
     def restore(self, tree: Tree) -> None:
         """The reverse of `to_tree`."""
         for mine, saved in zip(self.memories, tree["memories"], strict=True):
             mine[:] = saved
-        self.state = tree["state"]
+        self.state, self.auto_clip = tree["state"], AutoClip(**tree.get("clip", {}))
         for name in COUNTERS:
             setattr(self, name, int(tree[name]))
 

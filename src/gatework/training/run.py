@@ -1,5 +1,6 @@
 """One call of `Trainer.fit`: the loop over epochs, when it stops, and its checkpoints."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import islice
@@ -20,6 +21,7 @@ from gatework.training.learner import Draw, Learner, Outcome
 from gatework.training.progress import Report
 
 Callback = Callable[[History], object]
+Source = Examples | Batches | float | None  # a number is the fraction that is held out
 
 START_UP = 0.05  # the share of a time budget that passes before the schedule follows the clock
 
@@ -58,6 +60,7 @@ class Run:
 
     learner: Learner
     data: Examples | Batches
+    sources: dict[str, Source]  # of "training" and "validation", before any split
     validate: Callable[[], float] | None = None
     batching: Batching
     shuffle: bool
@@ -72,6 +75,12 @@ class Run:
     history: History = field(default_factory=History)
     tally: Tally | None = None
     best: Floats | None = None  # the parameters after the best epoch
+    comparable_from: int = 0  # the first epoch whose loss is known to be on today's data
+
+    def __post_init__(self) -> None:
+        for source in self.sources.values():
+            if self.checkpoint is not None and isinstance(source, Examples):
+                _ = source.digest  # now, since a callback may alter the arrays
 
     def train(self, report: Report) -> None:
         """Run epochs until there is a reason to stop."""
@@ -143,7 +152,7 @@ class Run:
         history = self.history
         if not history:
             return None if self.epochs else "epochs"
-        since_best = len(history) - (0 if history.best_epoch is None else history.best_epoch + 1)
+        since_best = len(history) - (self.comparable_from if history.best_epoch is None else history.best_epoch + 1)
         reasons = {
             "target_loss": self.target_loss is not None and self._watched[-1] <= self.target_loss,
             "patience": self.patience is not None and since_best >= max(1, self.patience),
@@ -166,9 +175,23 @@ class Run:
             run = {"history": asdict(self.history), "tally": self.tally and asdict(self.tally), "best": self.best}
             optimizer = type(self.learner.optimizer).__name__
             training = {**run, "seconds": self._seconds(), "learner": self.learner.to_tree(), "optimizer": optimizer}
+            training["problem"] = self._problem()
             storage.write(self.checkpoint, "Network", {**self.learner.net.to_tree(), "training": training})
 
-    def resume(self, path: PathLike, validates: bool) -> None:
+    def _problem(self) -> dict[str, object]:
+        """What tells this run's loss and data from any other's. Of an iterable, only the first batch is known."""
+        problem: dict[str, object] = {}
+        for name, source in self.sources.items():
+            problem[f"{name} data"] = source
+            if isinstance(source, Examples | Batches):
+                known = source.first if isinstance(source, Batches) else (source.objective, source.digest)
+                objective, problem[f"{name} data"] = known
+        loss = objective.loss
+        if callable(loss):
+            loss = hashlib.sha256(str(objective.graph(self.learner.net.programs.graph())).encode()).hexdigest()
+        return {"loss": loss, **problem}
+
+    def resume(self, path: PathLike) -> None:
         """Take up where a checkpoint left off."""
         net, optimizer = self.learner.net, type(self.learner.optimizer).__name__
         tree = storage.read(path)[1]
@@ -181,11 +204,24 @@ class Run:
             raise ValueError(f"expected {path} to be a checkpoint of this network, got {other}")
         if saved["optimizer"] != optimizer:
             raise ValueError(f"expected {path} to be a checkpoint of {optimizer}, got one of {saved['optimizer']}")
+        validates = self.sources["validation"] is not None
         if history and bool(history.validation_loss) != validates:
             raise ValueError(f"expected {'no ' * validates}validation=, as in the run that wrote {path}")
-        net.params.update(tree["parameters"])
-        net.model = replace(net.model, frozen=model.frozen)  # a callback may have changed that
-        self.learner.restore(saved["learner"])
         self.history, self.best = history, saved["best"]
         self.tally = saved["tally"] and Tally(**saved["tally"])
         self.began -= saved["seconds"]
+        self._compare_problems(saved.get("problem", {}), path)  # format version 1 did not record it
+        net.params.update(tree["parameters"])
+        net.model = replace(net.model, frozen=model.frozen)  # a callback may have changed that
+        self.learner.restore(saved["learner"])
+
+    def _compare_problems(self, saved: dict[str, object], path: PathLike) -> None:
+        """An iterable may well draw other batches each time, so that run goes on, but no old result stands for it."""
+        for name, now in self._problem().items():
+            if saved.get(name, now) == now:
+                continue
+            if not isinstance(self.sources.get(name.removesuffix(" data")), Batches) or self._reason_to_stop():
+                advice = "name another checkpoint, and start from gw.load of this one if you want its parameters"
+                raise ValueError(f"expected the same {name} as in the run that wrote {path}: {advice}")
+            if name == "validation data" or self.sources["validation"] is None:
+                self.history.best_epoch, self.best, self.comparable_from = None, None, len(self.history)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from math import inf, nan
+from math import inf
 from numbers import Real
 from pathlib import Path
 from time import perf_counter
@@ -17,13 +17,13 @@ from gatework.language.model import check_size
 from gatework.losses import Loss, check_loss
 from gatework.network import Network
 from gatework.network.data import Sequences
-from gatework.training.batching import Batches, Batching, Examples, epoch, large_batches, require_targets
+from gatework.training.batching import Batches, Batching, Examples, epoch, large_batches, no_targets, require_targets
 from gatework.training.history import History
-from gatework.training.learner import Draw, Learner
+from gatework.training.learner import Clip, Draw, Learner
 from gatework.training.normalizing import fit_normalizers
 from gatework.training.optimizers import Adam, Optimizer
 from gatework.training.progress import progress_bar
-from gatework.training.run import Callback, Run
+from gatework.training.run import Callback, Run, Source
 from gatework.training.schedules import Schedule, schedule_function
 
 DEFAULT_EPOCHS = 10
@@ -35,8 +35,9 @@ class Trainer:
 
     `loss` is "mse", "mae", "huber", "binary_cross_entropy" or "cross_entropy", or an equation such as
     `lambda y, target: abs(y - target)`. NaN targets are left out. The optimiser is `Adam()` unless given.
-    `clip` bounds the norm of the whole gradient; None turns that off. `weight_noise` is the deviation of
-    Gaussian noise that is added to the parameters while each gradient is computed.
+    `clip` bounds the norm of the whole gradient: "auto" stops explosions in any units, and None turns that off.
+    `weight_noise` is the deviation of Gaussian noise that is added to the parameters while each gradient is computed.
+    With `lazy_embeddings`, an update skips the rows that its batch did not use, which is faster for a large vocabulary.
     """
 
     def __init__(
@@ -46,22 +47,23 @@ class Trainer:
         optimizer: Optimizer | None = None,
         seed: int | None = None,
         *,
-        clip: float | None = 1.0,
+        clip: Clip = "auto",
         weight_noise: float = 0.0,
+        lazy_embeddings: bool = False,
     ) -> None:
         if not isinstance(net, Network):
             raise TypeError(f"expected a network such as Sequential(8, [GRU(64), Dense(3)]), got {net!r}")
         check_loss(loss)
         if not isinstance(optimizer, Optimizer | None):
             raise TypeError(f"expected an optimizer such as Adam(1e-3), got {optimizer!r}")
-        if clip is not None and not clip > 0:
-            raise ValueError(f"expected clip above 0, or None, got {clip}")
+        if clip not in (None, "auto") and (isinstance(clip, str) or not clip > 0):
+            raise ValueError(f'expected clip above 0, "auto" or None, got {clip!r}')
         if not weight_noise >= 0:
             raise ValueError(f"expected weight_noise of 0 or more, got {weight_noise}")
         self.loss = loss
         self.history = History()  # of the latest fit, even if that was interrupted
         seed = int(np.random.default_rng(seed).integers(2**63))
-        self._learner = Learner(net, optimizer or Adam(), clip, weight_noise, seed)
+        self._learner = Learner(net, optimizer or Adam(), clip, weight_noise, lazy_embeddings, seed)
 
     @property
     def net(self) -> Network:
@@ -112,9 +114,11 @@ class Trainer:
         batching = self._batching(batch_size, truncate, carry_state, group_by_length)
         _check_settings(patience, target_loss, max_seconds, callbacks, checkpoint, resume)
         data = self._data(x, y, lengths, sample_weight)
+        held_out = self._validation(validation, data)
         run = Run(
             learner=self._learner,
             data=data,
+            sources={"training": data, "validation": held_out},
             batching=batching,
             shuffle=shuffle and not carry_state,
             epochs=_epoch_limit(epochs, data, max_seconds),
@@ -127,9 +131,11 @@ class Trainer:
             began=began,
         )
         if resume and checkpoint and Path(checkpoint).exists():
-            run.resume(checkpoint, validation is not None)  # first: it brings the seed that chose the validation split
-        if validation is not None:
-            run.data, held_out = self._hold_out(data, validation, run.shuffle)
+            run.resume(checkpoint)  # first: it brings the seed that chose the validation split
+        if isinstance(held_out, float):
+            assert isinstance(data, Examples)
+            run.data, held_out = data.split(held_out, self._learner.rng(Draw.SPLIT, 0) if run.shuffle else None)
+        if held_out is not None:
             require_targets(held_out, "validate on")
             run.validate = partial(self._evaluate, held_out, batching if carry_state else None)
         if isinstance(run.data, Examples):  # reading ahead could use up an iterable, or change what it draws
@@ -154,9 +160,10 @@ class Trainer:
         *,
         carry_state: bool = False,
     ) -> float:
-        """One update on one batch, for learning online. Returns the loss before it, or NaN if no target counts.
+        """One update on one batch, for learning online. Returns the loss before it.
 
         With `carry_state` the batch continues the sequences of the last step, if that had it too, until `reset_state`.
+        Only then may every target be missing: the state moves on, and the loss is 0.
         """
         if self.net.model.unfitted:
             raise ValueError("Normalize has no statistics yet: give it mean= and scale=, or call fit first")
@@ -164,14 +171,16 @@ class Trainer:
             self.net.programs.require_forward("carry_state=")
         learner, examples = self._learner, self._read(x, y, lengths, sample_weight)
         if not (size := examples.batch.size):
-            return nan
+            raise no_targets("train on")
         if carry_state and learner.state is not None and size != len(learner.state):
             raise ValueError(f"expected a batch of {len(learner.state)} as before, got {size}: call reset_state()")
         [piece] = examples.pieces(examples.chosen, Batching(size, carry_state=carry_state))
         outcome = learner.attempt(piece, carry_state)
+        if not outcome.weight and not carry_state:
+            raise no_targets("train on")
         learner.commit(outcome, learner.optimizer.lr)
         _report_skipped(not outcome.finite)
-        return outcome.loss / outcome.weight if outcome.weight else nan
+        return outcome.loss / outcome.weight if outcome.weight else 0.0
 
     def reset_state(self) -> None:
         """Make the next `step` start its sequences afresh."""
@@ -180,11 +189,8 @@ class Trainer:
     def evaluate(
         self, x: Sequences, y: Sequences = None, lengths: ArrayLike | None = None, sample_weight: Sequences = None
     ) -> float:
-        """The mean loss, with no dropout or noise, or NaN if every target is missing. It takes data as `fit` does."""
-        data = self._data(x, y, lengths, sample_weight)
-        if sample_weight is not None:
-            require_targets(data, "evaluate")
-        return self._evaluate(data, None)
+        """The mean loss, with no dropout or noise. It takes data as `fit` does."""
+        return self._evaluate(self._data(x, y, lengths, sample_weight), None)
 
     def _evaluate(self, data: Examples | Batches, carrying: Batching | None) -> float:
         return self._learner.evaluate(epoch(data, carrying)[1] if carrying else large_batches(data), bool(carrying))
@@ -209,20 +215,20 @@ class Trainer:
             raise ValueError("expected an iterable's lengths and weights in its own batches: (x, y, lengths, weights)")
         return Batches(x, self._read)
 
-    def _hold_out(
-        self, data: Examples | Batches, validation: Any, shuffle: bool
-    ) -> tuple[Examples | Batches, Examples | Batches]:
+    def _validation(self, validation: Any, data: Examples | Batches) -> Source:
+        if validation is None:
+            return None
         if isinstance(validation, Real):
             if isinstance(data, Batches):
                 raise ValueError("expected validation data, since a fraction of an iterable cannot be held out")
-            return data.split(float(validation), self._learner.rng(Draw.SPLIT, 0) if shuffle else None)
+            return float(validation)
         is_batches = not isinstance(validation, tuple | list) or all(isinstance(v, tuple) for v in validation)
         if not is_batches and not 2 <= len(validation) <= 4:
             raise ValueError(f"expected validation=(x, y[, lengths[, sample_weight]]), got {len(validation)} items")
         held_out = self._data(validation) if is_batches else self._data(*validation)
         if isinstance(held_out, Batches) and held_out.once:
             raise ValueError("expected validation data that can be read in every epoch, got an iterator")
-        return data, held_out
+        return held_out
 
 
 def _check_settings(

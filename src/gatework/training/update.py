@@ -1,7 +1,6 @@
 """Apply an optimiser to the flat buffer of parameters, which its kernels see as a batch of rows."""
 
 from collections.abc import Callable
-from math import prod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +11,6 @@ from gatework.graph import Axes, Graph, ops
 from gatework.language.model import Model
 from gatework.language.vec import apply
 from gatework.training.optimizers import Optimizer
-
-SPARSE_SIZE = 2**16  # an embedding with more numbers than this is updated only in the rows that a batch used
 
 Rows = NDArray[np.int64]
 
@@ -58,9 +55,14 @@ class _Region:
 
 
 class Updater:
-    """Holds the gradient that programs add to, measures it, and applies it."""
+    """Holds the gradient that programs add to, measures it, and applies it.
 
-    def __init__(self, model: Model, parameters: Floats, optimizer: Optimizer, memories: list[Floats]) -> None:
+    If it is `lazy`, an embedding changes only in the rows that a batch used.
+    """
+
+    def __init__(
+        self, model: Model, parameters: Floats, optimizer: Optimizer, memories: list[Floats], lazy: bool
+    ) -> None:
         self.parameters, self.optimizer, self.memories = parameters, optimizer, memories
         self.frozen = model.frozen
         layout = Layout(model.graph.parameters)
@@ -74,7 +76,7 @@ class Updater:
         self._sparse = {
             index: _Region(self, layout.spans[name], layout.shapes[name][1])
             for index, name in enumerate(self.names)
-            if name in tables and prod(layout.shapes[name]) > SPARSE_SIZE
+            if lazy and name in tables
         }
         self._owners = np.full(layout.size // LINE, len(self.names))  # of each line; the last is for no owner
         for index, span in enumerate(self._spans):
@@ -91,7 +93,7 @@ class Updater:
             region.choose(np.flatnonzero(np.bincount(ids().ravel())))
             region.measure()
             squares[index] = region.squares[region.rows].sum(dtype=np.float64)
-        if squares.sum() == np.inf:  # the squares of a finite gradient can overflow float32
+        if not 1e-24 < squares.sum() < np.inf:  # the squares of a float32 gradient need not fit float32
             squares = np.array([np.square(self.gradient[span], dtype=np.float64).sum() for span in self._spans])
         return np.sqrt(squares)
 

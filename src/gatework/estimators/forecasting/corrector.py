@@ -71,7 +71,7 @@ def cross_fit(
                 continue
             updates = min(max(60, 4 * places**0.5), MOST_UPDATES, MOST_WORK / (size * x.shape[1] * work_per_step(net)))
             epochs = max(1, round(updates / ceil(len(rows) / size)))
-            Trainer(net, loss, AdamW(5e-3, weight_decay=0.05), fitting.seed()).fit(
+            Trainer(net, loss, AdamW(5e-3, weight_decay=0.05), fitting.seed(), clip=1.0).fit(
                 x[rows],
                 y[rows],
                 epochs,

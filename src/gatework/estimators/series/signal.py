@@ -149,7 +149,8 @@ def _train_in_rounds(net: Network, training: list[Recording], validation: list[R
         if updates > ROUNDS[0] and (epochs > most_epochs or fitting.out_of_time):
             break
         teach(trainer, fitting, x, y, epochs, rows, truncate=WINDOW)
-        loss, before = trainer.evaluate(*zip(*validation, strict=True)), best_loss
+        has_targets = any(not np.isnan(targets).all() for _, targets in validation)
+        loss, before = trainer.evaluate(*zip(*validation, strict=True)) if has_targets else np.nan, best_loss
         if not loss >= before:  # also if there was nothing to validate on
             best_loss, best = loss, dict(net.params)
         if not loss < WORTHWHILE * before:
