@@ -34,7 +34,7 @@ def compare(length, before, after):
     for name, cell in cells(length).items():
         net = gw.Sequential(2, [cell, gw.Last(), gw.Dense(1)], seed=0)
         before.plot(gw.gradient_flow(net, x[:64]).norms, label=name, linewidth=1.2)
-        trainer = gw.Trainer(net, optimizer=gw.Adam(0.01), seed=0)
+        trainer = gw.Trainer(net, optimizer=gw.Adam(0.01), seed=0, clip=1.0)
         trainer.fit(x, y, EPOCHS, BATCH, schedule="one_cycle", progress=False)
         flow = gw.gradient_flow(net, x[:64])
         after.plot(flow.norms, linewidth=1.2)
