@@ -62,6 +62,24 @@ def test_a_forged_estimator_neither_crashes_nor_takes_much_memory(name, tmp_path
             assert peak_memory(tmp_path / "forged", MODELS[name]) < 2e7, (parents, last, junk)
 
 
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name not in ("forecaster", "signal")])
+def test_arrays_that_do_not_fit_together_are_refused_on_opening(name, tmp_path):
+    kind, original = storage.read(FOLDER / f"{name}.safetensors")
+    refused = 0
+    for *parents, last in places(original):
+        branch = tree = deepcopy(original)
+        for key in parents:
+            branch = branch[key]
+        is_array = isinstance(branch[last], np.ndarray) and branch[last].size
+        if is_array or last in ("values", "vocabulary", "alphabet"):
+            for forged in [branch[last][1:], *([branch[last][None], branch[last] * np.nan] if is_array else [])]:
+                branch[last], refused = forged, refused + 1
+                storage.write(tmp_path / "forged", kind, tree)
+                with pytest.raises(gw.ModelFileError):
+                    gw.load(tmp_path / "forged")
+    assert refused
+
+
 def peak_memory(path, use):
     tracemalloc.start()
     try:

@@ -3,12 +3,15 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gatework.cli.columns import Columns
 from gatework.cli.examples import read_examples
 from gatework.cli.queries import read_queries
+from gatework.cli.scoring import hold_out, hold_out_text
 from gatework.cli.source import Source
+from gatework.cli.tagged import read_tagged
 
 
 @pytest.fixture(autouse=True)
@@ -63,6 +66,8 @@ def test_a_header_of_numbers_is_not_a_series(header):
         ("1 5 6", 3, ["1", "2"], None),
         ("0.5 5 6", 2, ["1", "2"], None),
         ("0 5 6\n0 7 8 9", None, ["0", "1"], None),
+        ("1 5.5 5.6\n2 5.1 5.3\n1 5.2 5.4", 3, [], None),
+        ("5.3 5.5 5.6\n5.2 5.1 5.3\n5.1 5.2 5.4", 3, [], [5.3, 5.5, 5.6]),
         ("0 5 6\n0 7 8", 9, ["0", "1"], None),
         ("0 5 6\n0 7 8", 2, ["0", "1"], [5, 6]),
         ("0 5 6\n1 7 8 9", None, ["0", "1"], [5, 6]),
@@ -102,3 +107,78 @@ def test_recordings_are_not_shuffled_together_by_their_times(capsys):
         [7],
     ]
     assert "row 3 repeats" in capsys.readouterr().err
+
+
+RUNS, SORTED, MIXED = np.repeat(np.arange(12) % 3, 10), np.repeat(np.arange(3), 40), np.arange(120) % 3
+NUMBERED = [f"v{i}" for i in range(12)]
+
+
+@pytest.mark.parametrize(
+    ("names", "labels", "time", "drifts", "arrangement"),
+    [
+        (["ax", "ay"], SORTED, "time", False, "long"),
+        (["ax", "ay"], RUNS, None, False, "long"),
+        (["ax", "ay"], SORTED, None, True, "long"),
+        (NUMBERED, RUNS, "time", False, "long"),
+        (NUMBERED, RUNS, None, True, "long"),
+        (NUMBERED, SORTED, "sample", False, "wide"),
+        (NUMBERED, MIXED, None, False, "wide"),
+        (["ax", "ay"], SORTED, None, False, "wide"),
+        (list("qrstu"), MIXED, None, False, "wide"),
+    ],
+)
+def test_steps_are_told_from_whole_series_and_the_time_is_no_input(names, labels, time, drifts, arrangement, rng):
+    values = rng.normal(size=(120, len(names)))
+    frame = pd.DataFrame(values.cumsum(0) if drifts else values, columns=names).assign(label=labels)
+    frame.assign(**{time: range(120)} if time else {}).to_csv("table.csv", index=False)
+    columns = read_examples(Source(Path("table.csv")), Columns(), classes=True).columns
+    assert (columns.arrangement, columns.inputs) == (arrangement, names)
+
+
+def test_steps_are_held_out_by_subject_or_else_by_time(rng):
+    frame = pd.DataFrame({"who": np.arange(120) // 20, "x": rng.normal(size=120), "label": RUNS})
+    frame.to_csv("all.csv", index=False)
+    frame[:40].to_csv("two.csv", index=False)
+    many, two = (
+        read_examples(Source(Path(n)), Columns("long", series="who"), classes=True) for n in ("all.csv", "two.csv")
+    )
+    assert [list(map(len, part.x)) for part in hold_out(many, rng)[:2]] == [[20] * 5, [20]]
+    training, test, _ = hold_out(two, rng)
+    assert list(map(len, training.y)) == [16, 16] and pd.notna(test.y[1]).tolist() == [False] * 16 + [True] * 4
+
+
+def test_the_held_out_end_of_a_text_is_not_trained_on():
+    start, end = hold_out_text("".join(f"line {i:03} of a text that was pasted twice\n" for i in range(100)) * 2)
+    assert "line 095" in end and "line 095" not in start and "line 050" in start
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.conll", "Oslo B-LOC\n# O\n\nNA O\n"),
+        ("a.txt", "-DOCSTART- -X- O\r\n\r\nOslo  NNP B-LOC\r\n# SYM O \r\n\r\n\r\nNA NN O"),
+        ("a.iob2", "# sent_id = 1\n1\tOslo\tB-LOC\t-\n2\t#\tO\t-\n\n1\tNA\tO\t-\n"),
+        ("a.csv", "sentence,word,tag\n0,Oslo,B-LOC\n0,#,O\n1,NA,O\n"),
+        ("a.csv", "Sentence #,Word,POS,Tag\nSentence: 1,Oslo,NNP,B-LOC\n,#,SYM,O\nSentence: 2,NA,NN,O\n"),
+        ("a.csv", "word,tag\nOslo,B-LOC\n#,O\n,\nNA,O\n"),
+        ("a.tsv", "line_id\ttoken\tlabel\n7\tOslo\tB-LOC\n7\t#\tO\n8\tNA\tO\n"),
+    ],
+)
+def test_tagged_words_are_read_from_conll_and_from_tables(name, content):
+    Path(name).write_text(content, newline="")
+    expected = [["Oslo", "#"], ["NA"]], [["B-LOC", "O"], ["O"]]
+    assert read_tagged(Source(Path(name)), Columns(), training=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.conll", "Oslo B-LOC\nNew York B-LOC\n", "line 2: expected 2 field"),
+        ("a.csv", "word,tag\nOslo,B-LOC\nis,O\n", "where the sentences end"),
+        ("a.csv", "sentence,word,tag\n1,a,O\n2,b,O\n1,c,O\n2,d,O\n", "to be together"),
+    ],
+)
+def test_tagged_words_that_cannot_be_read_are_refused(name, content, message):
+    Path(name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        read_tagged(Source(Path(name)), Columns(), training=True)

@@ -13,7 +13,7 @@ import pytest
 import gatework as gw
 from gatework.cli import main
 from gatework.estimators import tagger
-from gatework.estimators.series import signal as signal_model, whole as series_model
+from gatework.estimators.series import signal as signal_model, steps as step_model, whole as series_model
 from gatework.estimators.text import plan as text_plan, whole as string_model
 
 
@@ -85,8 +85,64 @@ def test_a_tagger_from_conllu_tags_plain_text(run):
     )
     Path("train.conllu").write_text((sentence + "\n") * 10)
     Path("new.txt").write_text("Dogs bark.\n")
-    assert rows(run("train tagger train.conllu --save model"))[0]["model"] == "1"
+    [score] = rows(run("train tagger train.conllu --save model"))
+    assert (score["measure"], score["model"]) == ("accuracy on repeats", "1")
     assert run("predict model new.txt") == "sentence,word,tag\n1,Dogs,N\n1,bark,V\n1,.,P\n"
+
+
+def test_repeated_rows_are_held_out_together(run, rng):
+    coins = pd.DataFrame(rng.normal(size=(100, 30))).add_prefix("t").assign(label=rng.integers(2, size=100))
+    pd.concat([coins] * 4).to_csv("coins.csv", index=False)
+    [score] = rows(run("train classifier coins.csv --save model"))
+    assert float(score["model"]) < 0.72 and score["held_out"] == "80"
+
+
+def test_a_recording_gets_a_label_for_each_step(run, rng, monkeypatch):
+    monkeypatch.setattr(step_model, "UPDATES", (25, 25))
+    for name in ("old", "new"):
+        moving = np.repeat(np.arange(20) % 2, 30)
+        frame = pd.DataFrame({"time": np.arange(600) / 50, "ax": rng.normal(2 * moving, 1)})
+        frame.assign(activity=np.array(["sit", "run"])[moving]).to_csv(f"{name}.csv", index=False)
+    [score] = rows(run("train classifier old.csv --save model"))
+    assert float(score["model"]) > 0.9 and score["held_out"] == "120"
+    predicted = pd.read_csv(io.StringIO(run("predict model new.csv")))
+    assert list(predicted)[:5] == ["sequence", "step", "time", "label", "probability"]
+    assert (predicted.label == pd.read_csv("new.csv").activity).mean() > 0.9
+
+
+def test_every_column_of_text_is_read_and_ids_are_kept(run, capsys):
+    topics = ["parcel", "refund"] * 15
+    bodies = [f"please help me with case {i}" for i in range(30)]
+    frame = pd.DataFrame({"ticket id": [f"00{i}" for i in range(30)], "subject": topics, "body": bodies})
+    frame.assign(label=topics).to_csv("tickets.csv", index=False)
+    frame[:2].to_csv("new.csv", index=False)
+    assert main(["train", "classifier", "tickets.csv", "--save", "model", "--input", "subject", "--input", "body"]) == 0
+    assert "'parcel': precision 1.000, recall 1.000, F1 1.000 on 3 held out" in capsys.readouterr().err
+    first, second = rows(run("predict model new.csv"))
+    assert (first["ticket id"], first["label"], second["label"]) == ("000", "parcel", "refund")
+    assert float(first["probability parcel"]) + float(first["probability refund"]) == pytest.approx(1, abs=1e-3)
+
+
+def test_a_regressor_reads_text(run):
+    reviews = [
+        {"text": f"{word} stay in room {i}", "stars": n} for i, (word, n) in enumerate([("bad", 1), ("fine", 5)] * 20)
+    ]
+    pd.DataFrame(reviews).to_json("reviews.jsonl", orient="records", lines=True)
+    Path("new.txt").write_text("fine stay\nbad stay\n")
+    [score] = rows(run("train regressor reviews.jsonl --save model"))
+    assert float(score["model"]) < 0.25 * float(score["baseline"])
+    assert [round(float(row["stars"])) for row in rows(run("predict model new.txt"))] == [5, 1]
+
+
+def test_a_tagger_of_spans_scores_and_lists_them(run):
+    Path("names.conll").write_text("".join(f"Ann B-PER\nLee I-PER\nhas O\n{i} O\n\n" for i in range(20)))
+    Path("new.txt").write_text("Ann Lee has 3\n")
+    scores = rows(run("train tagger names.conll --save model"))
+    assert [(row["measure"], row["model"], row["held_out"]) for row in scores] == [
+        ("accuracy", "1", "16"),
+        ("span F1", "1", "4"),
+    ]
+    assert run("predict model new.txt --spans") == "sentence,first,last,text,label\n1,1,2,Ann Lee,PER\n"
 
 
 def test_generated_text_cannot_command_the_terminal(run):
@@ -122,10 +178,10 @@ def test_a_bare_network_is_inspected_and_applied(run):
         ("train classifier data.csv --save nowhere/out", "folder that exists"),
         ("train classifier data.csv --save out --target colour", "'a', 'b', 'label'"),
         ("train classifier data.csv --save out", "at least 5 examples"),
-        ("train classifier data.csv --save out --series b", "row 3: expected one label"),
+        ("train classifier data.csv --save out --series b", "at least 5 examples"),
         ("train regressor data.csv --save out", "row 2"),
         ("train regressor bare.tsv --save out", "no header"),
-        ("train tagger data.csv --save out", "CoNLL-U"),
+        ("train tagger data.csv --save out", "a column of words"),
         ("train text data.csv --save out --cell tree", "'tree'"),
         ("inspect data.csv", "not a whole safetensors file"),
         ("predict absent data.csv", "No such file"),

@@ -40,6 +40,32 @@ def test_a_series_scores_the_same_alone_padded_or_transposed(fitted, rng):
     np.testing.assert_allclose(transposed.predict_proba([s.T for s in series]), expected, atol=1e-5)
 
 
+def test_a_wild_value_spoils_neither_training_nor_a_prediction(rng):
+    (series, labels), (new, truth) = waves(rng, 30), waves(rng, 60)
+    for each in (series[3], *new[:30]):
+        each[7, 1] = 1e12
+    model = gw.SequenceClassifier(random_state=0).fit(series, labels)
+    assert model.score(new[30:], truth[30:]) > 0.95 and model.score(new[:30], truth[:30]) > 0.85
+
+
+def test_data_frames_are_read_by_their_columns_names(rng, tmp_path):
+    labels = np.arange(20) % 2
+    frames = [pd.DataFrame(rng.normal([3 * label, 3 - 3 * label], 1, (9, 2)), columns=["a", "b"]) for label in labels]
+    swapped = [frame[["b", "a"]] for frame in frames]
+    gw.SequenceClassifier(random_state=0).fit(frames[:6] + swapped[6:12], labels[:12]).save(tmp_path / "model")
+    model = gw.load(tmp_path / "model")
+    assert model.score(swapped[12:], labels[12:]) == model.score([f.to_numpy() for f in frames[12:]], labels[12:]) == 1
+    with pytest.raises(ValueError, match="the columns 'a', 'b', got 'a', 'c' in sequence 0"):
+        model.predict([frames[0].rename(columns={"b": "c"})])
+
+
+def test_a_spent_budget_leaves_a_linear_model(tmp_path):
+    strings, labels = [f"one {word} of {i}" for i, word in enumerate(["cat", "dog"] * 10)], [0, 1] * 10
+    gw.SequenceClassifier(random_state=0, max_seconds=1e-6).fit(strings, labels).save(tmp_path / "model")
+    model = gw.load(tmp_path / "model")
+    assert "no network" in model.describe() and model.predict(["one dog", "one cat"]).tolist() == [1, 0]
+
+
 def test_a_saved_model_predicts_the_same(fitted, rng, tmp_path):
     series, _ = waves(rng, 6)
     fitted.save(tmp_path / "model")

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 from sklearn.metrics import r2_score
@@ -66,6 +67,21 @@ def test_many_short_recordings_with_a_cell_of_ones_own(rng, tmp_path):
     assert loaded.score(x[30:], y[30:]) > 0.995
     with pytest.raises(ValueError, match=r"got 'Linear\(\)'"):  # and it is not quietly refitted with another cell
         loaded.fit(x, y)
+
+
+def test_a_signal_survives_glitches_swapped_columns_and_a_recording_of_no_weight(rng, monkeypatch):
+    monkeypatch.setattr("gatework.estimators.series.signal.ROUNDS", (400,))
+    x = rng.normal(size=(5, 100, 1))
+    y = [pd.DataFrame({"up": 2 * each[:, 0], "down": -each[:, 0]}) for each in x]
+    x[0, 50], y[1].loc[20, "up"], y[2], y[3] = 1e9, -1e9, y[2][["down", "up"]], -y[3]
+    model = gw.SequenceRegressor(random_state=0).fit(x[:4], y[:4], sample_weight=[1, 2, 1, 0])
+    assert model.score(x[4:], [y[4][["down", "up"]]]) > 0.95
+
+
+def test_one_wild_target_is_left_out(rng):
+    x = rng.normal(size=(90, 8))
+    y = np.append(1e9, x[1:].sum(1))
+    assert gw.SequenceRegressor(random_state=0).fit(x[:60], y[:60]).score(x[60:], y[60:]) > 0.9
 
 
 def test_values_for_whole_series(rng, tmp_path):

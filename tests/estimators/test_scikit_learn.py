@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -38,6 +39,7 @@ def test_the_estimator_checks_run_and_pass(estimator, essential):
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
     passed = {r["check_name"] for r in results if r["status"] == "passed"}
     assert len(passed) > 35 and {essential, "check_estimators_pickle", "check_fit_idempotent"} <= passed
+    assert "check_sample_weight_equivalence_on_dense_data" in passed
 
 
 def test_a_search_over_cells_in_a_pipeline_on_ragged_series(rng):
@@ -53,6 +55,18 @@ def test_the_tagger_and_the_text_generator_cross_validate():
     sentences, tags = [["a", "b"], ["b", "a", "a"]] * 4, [[0, 1], [1, 0, 0]] * 4
     assert list(cross_val_score(gw.SequenceTagger(random_state=0), sentences, tags, cv=2)) == [1, 1]
     assert min(cross_val_score(gw.TextGenerator(random_state=0), ["abcd"] * 40, cv=2)) > -0.5
+
+
+def test_weights_are_routed_to_the_tagger_and_decide_between_tags():
+    sentences, tags, weights = [["a", "b"]] * 3, [[0, 1], [0, 1], [1, 0]], [1, 1, 18]
+    with config_context(enable_metadata_routing=True):
+        model = gw.SequenceTagger(random_state=0).set_fit_request(sample_weight=True)
+        pipeline = make_pipeline(model.set_score_request(sample_weight=True)).fit(
+            sentences, tags, sample_weight=weights
+        )
+        assert pipeline.score(sentences, tags) == pytest.approx(1 / 3)
+        assert pipeline.score(sentences, tags, sample_weight=weights) == 0.9
+        assert make_pipeline(gw.TextGenerator(random_state=0)).fit(["abcd"] * 40).score(["abcd"] * 9) > -0.5
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -33,6 +35,17 @@ def test_a_saved_tagger_gives_a_list_for_each_sentence(fitted, rng, tmp_path):
 def test_a_budget_that_preparation_used_up_still_leaves_time_to_train(rng, monkeypatch):
     monkeypatch.setattr(fitting, "perf_counter", lambda: 1e12)
     assert gw.SequenceTagger(random_state=0, max_seconds=1000).fit(*sentences(rng, 80)).score(*sentences(rng, 50)) > 0.9
+
+
+def test_even_an_untrained_tagger_gives_only_possible_spans(rng, monkeypatch, tmp_path):
+    monkeypatch.setattr("gatework.estimators.tagger._train", lambda *_: None)
+    words, tags = ["a", "b", "c", "d", "e"], ["B-x", "I-x", "L-x", "O", "U-y"]
+    gw.SequenceTagger(random_state=0).fit([words], [tags]).save(tmp_path / "model")
+    model, new = gw.load(tmp_path / "model"), rng.choice(words, (50, 6)).tolist()
+    for found, spans in zip(model.predict(new), model.predict_spans(new), strict=True):
+        assert re.fullmatch("(O|U-y|B-x(I-x)*L-x)*", "".join(found))
+        assert [span.start for span in spans] == [i for i, tag in enumerate(found) if tag[0] in "BU"]
+    assert model.score_spans(new, model.predict(new)) == 1
 
 
 def test_a_refused_fit_leaves_the_earlier_model_whole(fitted, rng):

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gatework.cli.columns import Columns, Rows, likely_target
+from gatework.cli.columns import Columns, Rows
 from gatework.cli.output import note
 from gatework.cli.source import Source
-from gatework.io import Table, read_conllu, read_ts
+from gatework.io import Table, read_ts
+from gatework.io.roles import find_label
 from gatework.quoting import quote
 
 
@@ -22,7 +23,7 @@ class Examples:
 
     @property
     def is_signal(self) -> bool:
-        """Whether there are numeric targets for each step."""
+        """Whether there is an array of targets for each sequence, with a row for each step."""
         return isinstance(self.y, list) and isinstance(self.y[0], np.ndarray)
 
     @property
@@ -37,24 +38,15 @@ class Examples:
         return Examples([self.x[row] for row in rows], y)
 
 
-def read_tagged(source: Source, field: str | None) -> Examples:
-    """Sentences, with the tags in a field of CoNLL-U."""
-    if source.is_conllu():
-        words, tags = read_conllu(source.path, target=field, encoding=source.encoding)
-        if tags:
-            return Examples(words, tags)
-    raise ValueError(f"expected tagged words in CoNLL-U format, got none in {str(source.path)!r}")
-
-
 def read_examples(source: Source, columns: Columns, *, classes: bool) -> Examples:
     """Series or strings, with labels if the targets are `classes`, and else with numbers."""
     if source.suffix == ".ts":
         x, y = read_ts(source.path, encoding=source.encoding)
-    elif source.is_ucr(columns):
+    elif (classes or columns.arrangement) and source.is_ucr(columns):
         x, y = source.ucr(labelled=True)
     else:
         table = source.table
-        columns = replace(columns, targets=columns.targets or [likely_target(table)]).completed(table)
+        columns = replace(columns, targets=columns.targets or [find_label(table)]).completed(table, classes=classes)
         rows = list(columns.rows(table, source.dayfirst).values())
         x, y = columns.sequences(table, rows), (_labels if classes else _values)(table, columns, rows)
         note(*table.notes, str(columns))
@@ -76,17 +68,20 @@ def _as_classes(labels: Any, where: str) -> Any:
 
 
 def _labels(table: Table, columns: Columns, rows: list[Rows]) -> Any:
-    """The label of each sequence."""
+    """The label of each sequence; or if they change within one, of each step, with None where a cell is empty."""
     if len(columns.targets) > 1:
         raise ValueError(f"expected one column in --target, got {len(columns.targets)}")
     [name] = columns.targets
-    labels = _as_classes(table.labels(name).astype(str).to_numpy(str), f"the --target column {quote(name)}")
-    for own in rows:
-        if len(others := own[labels[own] != labels[own[0]]]):
-            first, other = quote(labels[own[0]]), quote(labels[others[0]])
-            row = table.cells.index[others[0]]
-            raise ValueError(f"row {row}: expected one label for a whole series, got {first} and then {other}")
-    return labels[[own[0] for own in rows]]
+    cells = np.array(table.text(name), object)
+    _as_classes(cells[cells != ""], f"the --target column {quote(name)}")
+    found = [set(cells[own]) - {""} for own in rows]
+    if max(map(len, found)) > 1:
+        cells[cells == ""] = None
+        return [cells[own] for own in rows]
+    for own, labels in zip(rows, found, strict=True):
+        if not labels:
+            raise ValueError(f"row {table.cells.index[own[0]]}: expected a value in {quote(name)}, got an empty cell")
+    return np.array([labels.pop() for labels in found])
 
 
 def _values(table: Table, columns: Columns, rows: list[Rows]) -> Any:

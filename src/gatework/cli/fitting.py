@@ -9,30 +9,39 @@ import numpy as np
 import gatework as gw
 from gatework.cli import scoring
 from gatework.cli.columns import Columns
-from gatework.cli.examples import Examples, read_examples, read_tagged
+from gatework.cli.examples import Examples, read_examples
 from gatework.cli.options import halved
 from gatework.cli.output import note
 from gatework.cli.scoring import Score
 from gatework.cli.source import Source
+from gatework.cli.tagged import read_tagged
 
 
-def train_text(source: Source, test: Source | None, options: dict[str, Any]) -> tuple[Any, Score]:
+def train_text(source: Source, test: Source | None, options: dict[str, Any]) -> tuple[Any, list[Score]]:
     """A text generator and its score. It is not fitted again on the part that was held out."""
     training, held_out = (source.text(), test.text()) if test else scoring.hold_out_text(source.text())
     model = gw.TextGenerator(**options).fit(training)
-    return model, scoring.score_text(model, training, held_out)
+    return model, [scoring.score_text(model, training, held_out)]
 
 
-def train_tagger(source: Source, test: Source | None, options: dict[str, Any], field: str | None) -> tuple[Any, Score]:
-    """A tagger of one field of CoNLL-U, and its score."""
+def train_tagger(
+    source: Source, test: Source | None, options: dict[str, Any], columns: Columns
+) -> tuple[Any, list[Score]]:
+    """A tagger, and its scores."""
+
+    def read(source: Source) -> Examples:
+        words, tags = read_tagged(source, columns, training=True)
+        if not tags:
+            raise ValueError(f"expected tagged words in {str(source.path)!r}, got words alone")
+        return Examples(words, tags)
+
     model = gw.SequenceTagger(**options)
-    held_out = read_tagged(test, field) if test else None
-    return model, _fit_and_score(model, read_tagged(source, field), held_out, scoring.score_tagger)
+    return model, _fit_and_score(model, read(source), read(test) if test else None, scoring.score_tagger)
 
 
 def train_on_sequences(
     source: Source, test: Source | None, options: dict[str, Any], columns: Columns, *, classes: bool
-) -> tuple[Any, Score]:
+) -> tuple[Any, list[Score]]:
     """A classifier or a regressor that remembers how the file was read, and its score."""
     examples = read_examples(source, columns, classes=classes)
     held_out = read_examples(test, examples.columns or columns, classes=classes) if test else None
@@ -44,17 +53,19 @@ def train_on_sequences(
     return model, score
 
 
-def _fit_and_score(model: Any, examples: Examples, test: Examples | None, judge: Callable[..., Score]) -> Score:
+def _fit_and_score(
+    model: Any, examples: Examples, test: Examples | None, judge: Callable[..., list[Score]]
+) -> list[Score]:
     """Without `test`, score a model of most of the examples, and then fit the one to keep on them all."""
     if test:
         if examples.is_signal != test.is_signal:
             raise ValueError("expected targets for each step in both files, or for each series in both")
         return judge(model.fit(examples.x, examples.y), examples, test)
-    training, test = scoring.hold_out(examples, np.random.default_rng(model.random_state))
+    training, test, are_new = scoring.hold_out(examples, np.random.default_rng(model.random_state))
     budget = model.max_seconds
     model.set_params(max_seconds=halved(budget))
     note("training on four fifths, to score the rest")
-    score = judge(model.fit(training.x, training.y), training, test)
+    scores = judge(model.fit(training.x, training.y), training, test)
     note("training on everything")
     model.fit(examples.x, examples.y).set_params(max_seconds=budget)
-    return score
+    return scores if are_new else [score._replace(measure=f"{score.measure} on repeats") for score in scores]

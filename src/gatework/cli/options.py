@@ -14,7 +14,7 @@ Sheet = Annotated[str | None, Option(help="The sheet to read, if not the largest
 DayFirst = Annotated[bool | None, Option(help="Whether 03/07 is 3 July, if the file leaves doubt.")]
 
 Inputs = Annotated[list[str] | None, Option("--input", help="A column to read; repeat it for more.", metavar="COL")]
-Series = Annotated[str | None, Option(help="The column that says which series a row belongs to.", metavar="COL")]
+Series = Annotated[list[str] | None, Option(help="A column that says which series a row is in.", metavar="COL")]
 Time = Annotated[str | None, Option(help="The column that puts the rows in order.", metavar="COL")]
 
 Seed = Annotated[int, Option(help="The same seed gives the same result.", min=0, max=2**32 - 1, metavar="N")]

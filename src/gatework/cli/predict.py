@@ -32,6 +32,7 @@ def predict(
     labelled: Annotated[
         bool | None, Option("--labelled/--unlabelled", help="Read a UCR file, with or without labels.")
     ] = None,
+    spans: Annotated[bool, Option("--spans", help="For a tagger: a row for each span, and not each word.")] = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
@@ -46,5 +47,5 @@ def predict(
     from gatework.cli.source import Source
 
     source = Source(file, encoding, decimal, sheet, dayfirst, labelled)
-    named = Columns(None, inputs or (), [target] if target else (), series, time)
-    write_table(*predictions(model, source, named), output)
+    named = Columns(None, inputs or (), [target] if target else (), ",".join(series or ()) or None, time)
+    write_table(*predictions(model, source, named, spans), output)

@@ -10,17 +10,22 @@ import pandas as pd
 import gatework as gw
 from gatework.cli.columns import Columns
 from gatework.cli.output import note
-from gatework.cli.queries import read_queries, read_sentences
+from gatework.cli.queries import Queries, read_queries
 from gatework.cli.source import Source
+from gatework.cli.tagged import read_tagged
+from gatework.estimators.series.steps import StepModel
 from gatework.estimators.text.whole import StringModel
 from gatework.io import select_history
 from gatework.quoting import listing
 
 Result = tuple[Sequence[str], Iterable[Sequence[Any]]]  # a header and rows
+Column = tuple[str, Iterable[Any]]
 
 
-def predictions(model: Any, source: Source, named: Columns) -> Result:
+def predictions(model: Any, source: Source, named: Columns, spans: bool = False) -> Result:
     """Apply any model. The columns that the user `named` replace those that it was trained on."""
+    if spans and not isinstance(model, gw.SequenceTagger):
+        raise ValueError("expected no --spans, which only a tagger finds")
     if isinstance(model, gw.Forecaster):
         _allow(named, "--target", "--series", "--time")
         return _forecast(model, source, named)
@@ -28,8 +33,8 @@ def predictions(model: Any, source: Source, named: Columns) -> Result:
         _allow(named)
         return ["nats per character"], [[f"{model.evaluate(source.text()):.4f}"]]
     if isinstance(model, gw.SequenceTagger):
-        _allow(named)
-        return _tags(model, source)
+        _allow(named, "--input", "--series")
+        return (_spans if spans else _tags)(model, read_tagged(source, named, training=False)[0])
     columns = _columns(model, named)
     if isinstance(model, gw.SequenceClassifier):
         return _labels(model, source, columns)
@@ -54,7 +59,7 @@ def _columns(model: Any, named: Columns) -> Columns:
     """The columns that `gatework train` read, or else the arrangement that suits the model; then the user's word."""
     if hasattr(model, "columns_"):
         trained = Columns(**model.columns_)
-    elif not hasattr(model, "model_"):  # a signal model or a bare network
+    elif not hasattr(model, "model_") or isinstance(model.model_, StepModel):  # or a bare network
         trained = Columns("long")
     elif isinstance(model.model_, StringModel):
         trained = Columns("text")
@@ -98,18 +103,48 @@ def _forecast(forecaster: Any, source: Source, named: Columns) -> Result:
     return forecast_rows(forecaster.predict(frame, time=history.time, series=history.series))
 
 
-def _tags(tagger: Any, source: Source) -> Result:
-    sentences = read_sentences(source)
+def _tags(tagger: Any, sentences: list[list[str]]) -> Result:
     tagged = enumerate(zip(sentences, tagger.predict(sentences), strict=True), 1)
     rows = ((number, *pair) for number, (words, tags) in tagged for pair in zip(words, tags, strict=True))
     return ["sentence", "word", "tag"], rows
 
 
+def _spans(tagger: Any, sentences: list[list[str]]) -> Result:
+    found = enumerate(zip(sentences, tagger.predict_spans(sentences), strict=True), 1)
+    rows = (
+        (number, start + 1, end, " ".join(words[start:end]), label)
+        for number, (words, spans) in found
+        for start, end, label in spans
+    )
+    return ["sentence", "first", "last", "text", "label"], rows
+
+
 def _labels(classifier: Any, source: Source, columns: Columns) -> Result:
-    x = read_queries(source, columns, classifier.classes_.astype(str).tolist()).x
-    probabilities = classifier.set_params(channels_first=False).predict_proba(list(x.values()))
-    labels = classifier.classes_[probabilities.argmax(1)].tolist()
-    return ["sequence", "label", "probability"], zip(x, labels, probabilities.max(1).round(4), strict=True)
+    classes = classifier.classes_.astype(str).tolist()
+    queries = read_queries(source, columns, classes)
+    keys, probabilities = _keyed(
+        queries, classifier.set_params(channels_first=False).predict_proba([*queries.x.values()])
+    )
+    likeliest = {
+        "label": classifier.classes_[probabilities.argmax(1)].tolist(),
+        "probability": probabilities.max(1).round(4),
+    }
+    each = zip((f"probability {name}" for name in classes), probabilities.round(4).T, strict=True)
+    return _table(*keys, *likeliest.items(), *queries.ids.items(), *each)
+
+
+def _keyed(queries: Queries, results: Any) -> tuple[list[Column], Any]:
+    """The columns that say what each result is for, and the results with a row for each sequence or each step."""
+    if not isinstance(results, list):
+        return [("sequence", list(queries.x))], results
+    sequences = [name for name, each in queries.x.items() for _ in each]
+    steps = [step for each in queries.x.values() for step in range(1, len(each) + 1)]
+    return [("sequence", sequences), ("step", steps), *queries.times.items()], np.concatenate(results)
+
+
+def _table(*columns: Column) -> Result:
+    header, cells = zip(*columns, strict=True)
+    return header, zip(*cells, strict=True)
 
 
 def _values(model: Any, source: Source, columns: Columns) -> Result:
@@ -122,13 +157,8 @@ def _values(model: Any, source: Source, columns: Columns) -> Result:
         raise ValueError("expected no missing values, since a bare network cannot take them")
     else:
         results = model(x)
-    keys: list[tuple[str, list[Any]]] = [("sequence", list(queries.x))]
-    if isinstance(results, list):  # a signal for each sequence
-        sequences = [name for name, each in queries.x.items() for _ in each]
-        steps = [step for each in x for step in range(1, len(each) + 1)]
-        keys, results = [("sequence", sequences), ("step", steps), *queries.times.items()], np.concatenate(results)
+    keys, results = _keyed(queries, results)
     outputs = np.reshape(results, (len(results), -1)).T.tolist()
     numbered = [f"prediction {i + 1}" for i in range(len(outputs))] if len(outputs) > 1 else ["prediction"]
-    header, cells = zip(*keys, strict=True)
     spelled = ([f"{value:.8g}" for value in output] for output in outputs)
-    return [*header, *(columns.targets or numbered)], zip(*cells, *spelled, strict=True)
+    return _table(*keys, *zip(columns.targets or numbered, spelled, strict=True), *queries.ids.items())

@@ -6,30 +6,28 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gatework.cli.columns import TARGET_NAME, Columns
+from gatework.cli.columns import Columns
 from gatework.cli.output import note
 from gatework.cli.source import Source
-from gatework.estimators.text.spelling import split_words
-from gatework.io import Table, read_conllu, read_ts, read_ucr
+from gatework.io import Table, read_ts, read_ucr
 from gatework.io.cells import MISSING
 from gatework.io.numbers import NUMBER
+from gatework.io.roles import LABEL_NAME, is_id
 from gatework.quoting import listing, quote
 
 
 @dataclass(frozen=True)
 class Queries:
-    """Sequences to predict for, by name. `times` has each time column's cells, for the steps of all in turn."""
+    """Sequences to predict for, by name.
+
+    `times` has each time column's cells, for the steps of all in turn; `ids` each id column's, for whole sequences.
+    """
 
     x: dict[Any, Any]
     times: dict[str, list[str]] = field(default_factory=dict)
-
-
-def read_sentences(source: Source) -> list[list[str]]:
-    """The words of CoNLL-U, or else of plain text with a sentence on each line."""
-    if source.is_conllu():
-        return read_conllu(source.path, encoding=source.encoding)[0]
-    return [split_words(line) for line in source.text().split("\n") if line.strip()]
+    ids: dict[str, list[str]] = field(default_factory=dict)
 
 
 def read_queries(source: Source, columns: Columns, classes: Collection[str] = ()) -> Queries:
@@ -60,6 +58,7 @@ def _has_labels(source: Source, length: int | None, classes: Collection[str]) ->
     may_be_short = bool(re.search(r"(?im)(\t|nan)$", source.text()))  # a line that ends in a missing value
     yes = are_classes or lengths == {length}
     no = are_fractions or ({each + 1 for each in lengths} == {length} and not may_be_short)
+    yes |= no and not classes and len(firsts) > 1 and _stand_apart(labels, rest)  # or the series are a step short
     may_be_origin = len(firsts) == 1 < len(labels) and lengths != {length}  # as when all series start at 0
     if (yes == no or (yes and may_be_origin)) and not are_words:
         raise ValueError(
@@ -67,6 +66,20 @@ def _has_labels(source: Source, length: int | None, classes: Collection[str]) ->
             "give --labelled or --unlabelled"
         )
     return yes or are_words
+
+
+def _stand_apart(firsts: Any, rest: list[Any]) -> bool:
+    """Whether the first fields are unlike the values that follow: far from them, or whole numbers among fractions."""
+    starts = [
+        [pd.to_numeric(first, "coerce"), *each[:2, 0]]
+        for first, each in zip(firsts, rest, strict=True)
+        if len(each) > 1
+    ]
+    if len(starts) < 3:
+        return False
+    jump, step = np.nanmean(abs(np.diff(starts)), axis=0)
+    are_whole = (np.mod(starts, 1) == 0).all(0)
+    return bool(jump > 3 * step or (are_whole[0] and not are_whole[1]))
 
 
 def _table_queries(table: Table, columns: Columns, dayfirst: bool | None) -> Queries:
@@ -77,14 +90,16 @@ def _table_queries(table: Table, columns: Columns, dayfirst: bool | None) -> Que
     note(*table.notes, str(columns))
     order = np.concatenate(list(rows.values()))
     times = {name: np.array(table.text(name), object)[order].tolist() for name in columns.time_columns(table)}
-    return Queries(dict(zip(rows, x, strict=True)), times)
+    others = [name for name in table.names if name not in columns.inputs and columns.arrangement != "long"]
+    ids = {name: table.text(name) for name in others if is_id(table, name)}
+    return Queries(dict(zip(rows, x, strict=True)), times, ids)
 
 
 def _found_columns(table: Table, trained: Columns) -> Columns:
     """The columns for a model that knows none by name. A label must not pass for a step of the series."""
     if trained.arrangement != "wide":
         return trained.completed(table)
-    found = replace(trained, targets=list(filter(TARGET_NAME.fullmatch, table.names))).completed(table)
+    found = replace(trained, targets=list(filter(LABEL_NAME.fullmatch, table.names))).completed(table)
     if trained.length not in (None, len(found.inputs)):
         raise ValueError(
             f"expected {trained.length} columns of numbers, as in training, got {len(found.inputs)}: "

@@ -5,12 +5,20 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from pandas import isna
+from sklearn.metrics import precision_recall_fscore_support
 
 from gatework.cli.examples import Examples
-from gatework.estimators.committee import Targets
+from gatework.cli.output import note
+from gatework.estimators.repeats import find_groups
+from gatework.estimators.spans import find_spans, span_f1
+from gatework.estimators.targets import Targets
+from gatework.quoting import quote
 
 PARTS = 5  # one of which is held out
 TEXT_HELD_OUT = 0.05
+LONG_LINE = 30  # characters, from which a line does not come twice by chance
+LISTED_CLASSES = 20
 
 
 class Score(NamedTuple):
@@ -23,36 +31,63 @@ class Score(NamedTuple):
     held_out: int  # how many things were scored
 
 
-def hold_out(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples]:
-    """Examples to train on, and others to score: a share of each class, or the end of each of a few signals."""
-    count = len(examples.x)
-    if count >= PARTS:
-        has_classes = isinstance(examples.y, np.ndarray) and examples.y.dtype.kind == "U"
-        classes = np.unique(examples.y, return_inverse=True)[1] if has_classes else np.zeros(count, int)
-        chosen = np.sort(Targets(classes, 1).folds(PARTS, rng)[-1])
-        return examples.part(np.delete(np.arange(count), chosen)), examples.part(chosen)
-    if not examples.is_signal or min(map(len, examples.x)) < PARTS:
+def hold_out(examples: Examples, rng: np.random.Generator) -> tuple[Examples, Examples, bool]:
+    """Examples to train on, others to score, and whether those are new, as they are unless too few differ.
+
+    It holds out a share of each class with all their copies, or the end of each of a few recordings.
+    """
+    count, groups = len(examples.x), find_groups(examples.x)
+    has_classes = isinstance(examples.y, np.ndarray) and examples.y.dtype.kind == "U"
+    classes = np.unique(examples.y, return_inverse=True)[1] if has_classes else np.zeros(count, int)
+    are_new = len(np.unique(groups)) >= PARTS
+    if examples.is_signal and not are_new and min(map(len, examples.x)) >= PARTS:
+        return *_hold_out_ends(examples), True
+    if count < PARTS:
         raise ValueError(f"expected at least {PARTS} examples, so that some can be held out, got {count}")
-    cuts = [len(x) - len(x) // PARTS for x in examples.x]
-    x, y = ([each[:cut] for each, cut in zip(whole, cuts, strict=True)] for whole in (examples.x, examples.y))
-    ends = [np.where(np.arange(len(y))[:, None] < cut, np.nan, y) for y, cut in zip(examples.y, cuts, strict=True)]
-    return Examples(x, y), Examples(examples.x, ends)
+    targets = Targets(classes, classes.max() + 1, np.ones(count), groups if are_new else np.arange(count))
+    chosen = np.sort(targets.deal(PARTS, rng)[-1])
+    return examples.part(np.delete(np.arange(count), chosen)), examples.part(chosen), are_new
+
+
+def _hold_out_ends(examples: Examples) -> tuple[Examples, Examples]:
+    """The model reads each whole recording, and is scored on the last of the steps that have targets."""
+    starts, ends = [], []
+    for x, y in zip(examples.x, examples.y, strict=True):
+        known = np.append(np.flatnonzero(~isna(y).reshape(len(y), -1).all(1)), len(y))
+        cut = known[-1 - (len(known) - 1) // PARTS]
+        starts.append((x[:cut], y[:cut]))
+        ends.append(y.copy())
+        ends[-1][:cut] = np.nan
+    return Examples([x for x, _ in starts], [y for _, y in starts]), Examples(examples.x, ends)
 
 
 def hold_out_text(text: str) -> tuple[str, str]:
-    """A text's start, and its end."""
+    """A text's start and its end. Long lines of the end are taken out of the start, unless that leaves little."""
     if not (count := int(TEXT_HELD_OUT * len(text))):
         raise ValueError(f"expected a text of at least {1 / TEXT_HELD_OUT:.0f} characters, got {len(text)}")
-    return text[:-count], text[-count:]
+    start, end = text[:-count], text[-count:]
+    held_out = {line for line in end.split("\n") if len(line) >= LONG_LINE}
+    rest = "\n".join(line for line in start.split("\n") if line not in held_out)
+    return rest if len(rest) > count else start, end
 
 
-def score_classifier(model: Any, training: Examples, test: Examples) -> Score:
-    """Accuracy, beside that of always giving the commonest label."""
-    baseline = float(np.mean(test.y == _commonest(training.y)))
-    return Score("accuracy", model.score(test.x, test.y), baseline, "commonest label", len(test.x))
+def score_classifier(model: Any, training: Examples, test: Examples) -> list[Score]:
+    """Accuracy, beside that of always giving the commonest label. How each class fares is noted."""
+    known, actual, predicted = (
+        np.concatenate(y) if test.is_signal else y for y in (training.y, test.y, model.predict(test.x))
+    )
+    if isna(actual).all():
+        raise ValueError("expected labels in the held-out part, got only empty cells")
+    actual, predicted = actual[~isna(actual)].astype(str), predicted[~isna(actual)]
+    classes = [label for label, _ in Counter(actual.tolist()).most_common(LISTED_CLASSES)]
+    scores = precision_recall_fscore_support(actual, predicted, labels=classes, zero_division=0)
+    for label, precision, recall, f1, count in zip(classes, *scores, strict=True):
+        note(f"{quote(label)}: precision {precision:.3f}, recall {recall:.3f}, F1 {f1:.3f} on {count:,.0f} held out")
+    accuracy, baseline = (float(np.mean(actual == guess)) for guess in (predicted, _commonest(known[~isna(known)])))
+    return [Score("accuracy", accuracy, baseline, "commonest label", len(actual))]
 
 
-def score_regressor(model: Any, training: Examples, test: Examples) -> Score:
+def score_regressor(model: Any, training: Examples, test: Examples) -> list[Score]:
     """The root mean squared error, beside that of always giving the mean."""
     known, actual, predicted = (
         np.concatenate(y) if test.is_signal else y for y in (training.y, test.y, model.predict(test.x))
@@ -60,19 +95,24 @@ def score_regressor(model: Any, training: Examples, test: Examples) -> Score:
     if np.isnan(actual).all():
         raise ValueError("expected target values in the held-out part, got only empty cells")
     error, baseline = (np.sqrt(np.nanmean((actual - guess) ** 2)) for guess in (predicted, np.nanmean(known, axis=0)))
-    return Score("RMSE", float(error), float(baseline), "mean", int(np.sum(~np.isnan(actual))))
+    return [Score("RMSE", float(error), float(baseline), "mean", int(np.sum(~np.isnan(actual))))]
 
 
-def score_tagger(model: Any, training: Examples, test: Examples) -> Score:
-    """Accuracy, beside that of giving each word the tag that it had most often."""
+def score_tagger(model: Any, training: Examples, test: Examples) -> list[Score]:
+    """Accuracy, and the F1 of any spans, beside those of giving each word the tag that it had most often."""
     seen = defaultdict(list)
-    for word, tag in _tokens(training):
+    for word, tag in zip(chain(*training.x), chain(*training.y), strict=True):
         seen[word].append(tag)
     usual, fallback = {word: _commonest(tags) for word, tags in seen.items()}, _commonest(chain(*training.y))
-    right = [usual.get(word, fallback) == tag for word, tag in _tokens(test)]
-    return Score(
-        "accuracy", model.score(test.x, test.y), float(np.mean(right)), "each word's commonest tag", len(right)
-    )
+    guesses = model.predict(test.x), [[usual.get(word, fallback) for word in words] for words in test.x]
+    actual, method = np.concatenate(test.y), "each word's commonest tag"
+    accuracy, baseline = (float(np.mean(np.concatenate(guess) == actual)) for guess in guesses)
+    scores = [Score("accuracy", accuracy, baseline, method, len(actual))]
+    if model.scheme_:
+        spans = [find_spans(tags) for tags in test.y]
+        f1, baseline = (span_f1(spans, [find_spans(tags) for tags in guess]) for guess in guesses)
+        scores.append(Score("span F1", f1, baseline, method, sum(map(len, spans))))
+    return scores
 
 
 def score_text(model: Any, training: str, test: str) -> Score:
@@ -80,10 +120,6 @@ def score_text(model: Any, training: str, test: str) -> Score:
     counts = Counter(training)
     baseline = -np.mean(np.log([(counts[c] + 1) / (len(training) + len(counts) + 1) for c in test]))
     return Score("nats per character", model.evaluate(test), float(baseline), "character frequencies", len(test))
-
-
-def _tokens(examples: Examples) -> list[tuple[str, str]]:
-    return list(zip(chain(*examples.x), chain(*examples.y), strict=True))
 
 
 def _commonest(items: Any) -> Any:

@@ -1,6 +1,5 @@
 """A file that a command reads."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -42,10 +41,6 @@ class Source:
         x, y = read_ucr(self.path, labelled=labelled, encoding=self.encoding)
         note("each line is " + ("a series" if y is None else f"a label, such as {quote(y[0])}, and then a series"))
         return x, y
-
-    def is_conllu(self) -> bool:
-        """Whether the file is named as CoNLL-U, or has a line like a sentence's first word there."""
-        return self.suffix in (".conllu", ".conll") or bool(re.search(r"(?m)^1(\t.*){9}", self.text()))
 
     def is_ucr(self, columns: Columns) -> bool:
         """Whether the file is in the UCR format, unless `columns` already says that it is a table."""

@@ -41,7 +41,7 @@ def train(
     inputs: Inputs = None,
     series: Series = None,
     time: Time = None,
-    wide: Annotated[bool, Option("--wide", help="For a regressor: each row is a series, and not a step.")] = False,
+    wide: Annotated[bool, Option("--wide", help="Each row is a series, and not a step.")] = False,
     test: Annotated[Path | None, Option(help="Score on this file, and hold nothing out.", metavar="FILE")] = None,
     cell: CellName = None,
     max_seconds: MaxSeconds = None,
@@ -58,15 +58,15 @@ def train(
     check_destination(save, file, test or file)
     if wide and (series or time):
         raise ValueError("expected no --series or --time with --wide, where each row is a whole series")
-    reads_table = kind in (Kind.classifier, Kind.regressor) and file.suffix.lower() != ".ts"
-    if not reads_table and (inputs or series or time or (target and kind != Kind.tagger)):
+    reads_table = kind != Kind.text and file.suffix.lower() != ".ts"
+    if not reads_table and (inputs or series or time or target):
         raise ValueError(
             f"expected no options that name columns, since `train {kind}` reads no table from {file.name!r}"
         )
     if wide and kind in (Kind.tagger, Kind.text):
         raise ValueError(f"expected no --wide, since `train {kind}` reads no series")
-    if kind == Kind.tagger and target and len(target) > 1:
-        raise ValueError(f"expected no more than one --target for a tagger, got {len(target)}")
+    if kind == Kind.tagger and (time or len(target or ()) > 1):
+        raise ValueError("expected no --time, and no more than one --target, for a tagger")
 
     from gatework.cli import fitting
     from gatework.cli.columns import Arrangement, Columns
@@ -75,16 +75,16 @@ def train(
     source = Source(file, encoding, decimal, sheet, dayfirst)
     test_source = replace(source, path=test) if test else None
     options = {"cell": cell, "max_seconds": max_seconds, "random_state": seed, "progress": shows_progress()}
+    arrangement: Arrangement | None = "wide" if wide else "long" if series or time else None
+    columns = Columns(arrangement, inputs or (), target or (), ",".join(series or ()) or None, time)
     if kind == Kind.text:
-        model, score = fitting.train_text(source, test_source, options)
+        model, scores = fitting.train_text(source, test_source, options)
     elif kind == Kind.tagger:
-        model, score = fitting.train_tagger(source, test_source, options, target[0] if target else None)
+        model, scores = fitting.train_tagger(source, test_source, options, columns)
     else:
-        arrangement: Arrangement | None = "long" if series or kind == Kind.regressor else None
-        columns = Columns("wide" if wide else arrangement, inputs or (), target or (), series, time)
-        model, score = fitting.train_on_sequences(
+        model, scores = fitting.train_on_sequences(
             source, test_source, options, columns, classes=kind == Kind.classifier
         )
     model.save(save)
     note(f"saved {str(save)!r}")
-    write_table(score._fields, [[f"{value:.4g}" if isinstance(value, float) else value for value in score]])
+    write_table(scores[0]._fields, [[f"{v:.4g}" if isinstance(v, float) else v for v in score] for score in scores])

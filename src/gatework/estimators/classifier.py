@@ -1,41 +1,52 @@
-"""One label for each sequence."""
+"""One label for each sequence, or for each step of a recording."""
 
 from collections.abc import Mapping
+from dataclasses import asdict, replace
 from typing import Any, Literal, Self
 
 import numpy as np
+from pandas import isna
 from scipy.special import softmax
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from gatework.estimators.committee import Targets
+from gatework.estimators.checks import check_shape
 from gatework.estimators.labels import label_array, labels_from_tree, labels_to_tree
 from gatework.estimators.opinions import weigh_for_classes
-from gatework.estimators.series.inputs import SeriesEstimator
+from gatework.estimators.repeats import Recall
+from gatework.estimators.sequences import Model, SequenceEstimator, distinct_examples, fit_whole
+from gatework.estimators.series.steps import UNLABELLED, StepModel
 from gatework.estimators.series.whole import SeriesModel
+from gatework.estimators.targets import read_weights
 from gatework.estimators.text.whole import StringModel
 from gatework.language.cell import Cell
 from gatework.network.data import Array
 from gatework.quoting import listing
 from gatework.storage import Tree
 
+MODELS: dict[str, Any] = {"series": SeriesModel, "strings": StringModel, "steps": StepModel}  # by their keys in a file
 
-class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc]
-    """Classifies numeric series or strings.
+
+class SequenceClassifier(ClassifierMixin, SequenceEstimator):  # type: ignore[misc]
+    """Classifies numeric series or strings, or each step of a recording.
 
     >>> model = SequenceClassifier(random_state=0).fit(series, labels)
     >>> model.predict_proba(new_series)
 
     X is (n, time, channels), (n, time), a list of (time, channels) of any lengths, or a list of strings. NaN marks
-    a missing value. Besides the options of every estimator:
+    a missing value. y has a label for each sequence; or, as (n, time) or a list of (time,), one for each step, with
+    None or NaN where a step has none. One long recording is a list of one:
+
+    >>> [activities] = SequenceClassifier().fit([recording], [labels]).predict([new_recording])
+
+    Besides the options of every estimator:
 
     channels_first: True if each series is (channels, time). By default, input that looks so is refused.
     class_weight: "balanced", or a weight for each label, to favour rare classes. It multiplies the probabilities.
     """
-
-    model_: SeriesModel | StringModel
 
     def __init__(
         self,
@@ -56,44 +67,79 @@ class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc
         )
         self.class_weight = class_weight
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from sequences and their labels, which are strings, whole numbers or booleans."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from sequences and their labels, which are strings, whole numbers or booleans.
+
+        `sample_weight` says how many times each sequence counts.
+        """
         fitting = self._begin_fit()
-        self._forget()
-        strings = _read_strings(X)
-        inputs: list[Any] = self._read_series(X) if strings is None else strings
-        labels = _read_labels(y, len(inputs))
-        classes, numbers = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            raise ValueError(f"expected two or more classes, got one class: {listing(classes.tolist())}")
-        class_weights = compute_class_weight(self.class_weight, classes=classes, y=labels)
-        if not (np.isfinite(class_weights) & (class_weights >= 0)).all():
-            raise ValueError(f"expected finite class weights of 0 or more, got {self.class_weight}")
-        kind = SeriesModel if strings is None else StringModel
-        model, held_out = kind.fit(inputs, Targets(numbers, len(classes)), fitting)
-        self.trust_, bias = weigh_for_classes(held_out, numbers)
-        self.bias_ = bias + np.log(np.maximum(class_weights, 1e-300))
+        inputs = self._read_for_fit(X)
+        weights = read_weights(sample_weight, len(inputs))
+        model: Model
+        if _is_for_steps(y, inputs):
+            labels, known = _read_step_labels(y, inputs, weights)
+            classes, numbers = self._number(labels)
+            steps = np.full(len(known), UNLABELLED)
+            steps[known] = numbers
+            own = np.split(steps, np.cumsum([len(each) for each in inputs])[:-1])
+            model, held_out, targets = StepModel.fit(inputs, own, weights, fitting)
+            recall = Recall.from_tree(None, len(classes), are_classes=True)
+        else:
+            counted = np.flatnonzero(weights)
+            classes, numbers = self._number(_read_labels(y, len(inputs))[counted])
+            inputs, numbers, weights = distinct_examples([inputs[row] for row in counted], numbers, weights[counted])
+            model, held_out, targets = fit_whole(inputs, numbers, len(classes), weights, fitting)
+            recall = Recall.fit(inputs, numbers, weights)
+        favour = self._class_weights(classes, np.bincount(targets.values, targets.weights))
+        self.trust_, bias = weigh_for_classes(held_out, targets, model.PRIORS)
+        self.bias_ = bias + np.log(np.maximum(favour, 1e-300))
+        self.recall_ = replace(recall, weights=recall.weights * favour[recall.values])
         self.classes_, self.model_ = classes, model
         return self
 
-    def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`, calibrated on examples that were held out in turn."""
-        check_is_fitted(self)
-        strings = _read_strings(X)
-        if isinstance(self.model_, StringModel):
-            if strings is None:
-                raise ValueError("expected one or more strings, as in training")
-            scores = self.model_.scores(strings)
-        elif strings is None:
-            scores = self.model_.scores(self._read_series(X, self.model_.channels))
-        else:
-            raise ValueError("expected numeric series, as in training, got strings")
-        return np.asarray(softmax(np.tensordot(self.trust_, scores, 1) + self.bias_, axis=1))
+    def _number(self, labels: Array) -> tuple[Array, Array]:
+        """The classes, and each label's place among them."""
+        classes, numbers = np.unique(labels, return_inverse=True)
+        if len(classes) < 2:
+            raise ValueError(f"expected two or more classes, got one class: {listing(classes.tolist())}")
+        self._class_weights(classes, np.ones(len(classes)))  # a mistake is named before the long work
+        return classes, numbers
 
-    def predict(self, X: Any) -> Array:
-        """The likeliest label for each sequence."""
-        likeliest = self.predict_proba(X).argmax(1)
-        return np.asarray(self.classes_[likeliest])
+    def _class_weights(self, classes: Array, totals: Array) -> Array:
+        weights: Array = compute_class_weight(self.class_weight, classes=classes, y=classes)
+        if not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError(f"expected finite class weights of 0 or more, got {self.class_weight}")
+        return totals.mean() / totals if self.class_weight == "balanced" else weights
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each of `classes_`, calibrated on examples that were held out in turn.
+
+        For steps, each recording gets (time, classes): in a list for a list, else in an array.
+        """
+        check_is_fitted(self)
+        inputs = self._read_as_fitted(X)
+        scores = self.model_.scores(inputs)
+        if isinstance(self.model_, StepModel):
+            steps = [softmax(self.trust_ * each + self.bias_, axis=1) for each in scores]
+            return np.stack(steps) if getattr(X, "ndim", 1) > 1 else steps
+        return self.recall_(inputs, softmax(np.tensordot(self.trust_, scores, 1) + self.bias_, axis=1))
+
+    def predict(self, X: Any) -> Any:
+        """The likeliest label for each sequence, or for each of its steps."""
+        probabilities = self.predict_proba(X)
+        if isinstance(probabilities, list):
+            return [self.classes_[each.argmax(1)] for each in probabilities]
+        return self.classes_[probabilities.argmax(-1)]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the sequences, or of the labelled steps, that get the right label."""
+        predicted = self.predict(X)
+        if not isinstance(self.model_, StepModel):
+            return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        weights = read_weights(sample_weight, len(predicted))
+        labels, known = _read_step_labels(y, predicted, weights)
+        weights = np.repeat(weights, [len(each) for each in predicted])
+        return float(accuracy_score(labels, np.concatenate(predicted)[known], sample_weight=weights[known]))
 
     def describe(self) -> str:
         """The classes, and the model that tells them apart."""
@@ -108,31 +154,44 @@ class SequenceClassifier(ClassifierMixin, SeriesEstimator):  # type: ignore[misc
         return tree
 
     def _fitted_tree(self) -> Tree:
-        model = {"strings" if isinstance(self.model_, StringModel) else "series": self.model_.to_tree()}
-        return {**model, "classes": labels_to_tree(self.classes_), "trust": self.trust_, "bias": self.bias_}
+        model = {key: self.model_.to_tree() for key, kind in MODELS.items() if isinstance(self.model_, kind)}
+        blend = {"trust": self.trust_, "bias": self.bias_, "recall": asdict(self.recall_)}
+        return {**model, **blend, "classes": labels_to_tree(self.classes_)}
 
     def _restore(self, tree: Tree) -> None:
-        is_strings = "strings" in tree
-        self.model_ = StringModel.from_tree(tree["strings"]) if is_strings else SeriesModel.from_tree(tree["series"])
         self.classes_, self.trust_, self.bias_ = labels_from_tree(tree["classes"]), tree["trust"], tree["bias"]
+        count, [key] = len(self.classes_), MODELS.keys() & tree.keys()
+        self.model_ = MODELS[key].from_tree(tree[key], count)
+        self.recall_ = Recall.from_tree(tree.get("recall"), count, are_classes=True)
+        check_shape("the opinions' weights", (len(self.model_.PRIORS),), self.trust_)
+        check_shape("the classes' biases", (count,), self.bias_)
         if isinstance(self.class_weight, list):
             self.class_weight = dict(self.class_weight)
 
 
-def _read_strings(X: Any) -> list[str] | None:
-    """X as a list of strings, or None if it is meant as numbers. A table of one column counts as that column."""
-    if isinstance(X, str):
-        raise ValueError("expected a list of strings, got a single string: put it in a list")
-    shape = (len(X),) if isinstance(X, list | tuple) else getattr(X, "shape", ())
-    if not shape or shape[1:] not in ((), (1,)):
-        return None
-    items = list(X if len(shape) == 1 else np.asarray(X).ravel())
-    if not any(isinstance(item, str) for item in items):
-        return None
-    for index, item in enumerate(items):
-        if not isinstance(item, str):
-            raise ValueError(f"expected every item to be a string, got {type(item).__name__} at position {index}")
-    return items
+def _is_for_steps(y: Any, inputs: list[Any]) -> bool:
+    """Whether y has a sequence of labels for each series. A single column is a label for each."""
+    if isinstance(inputs[0], str) or y is None:
+        return False
+    rows = y if isinstance(y, list | tuple) else np.asarray(y)
+    return getattr(rows, "ndim", 1) > 0 and any(np.size(each) > 1 for each in rows if not np.isscalar(each))
+
+
+def _read_step_labels(y: Any, series: Any, weights: Array) -> tuple[Array, Array]:
+    """The labels that count, and for the steps of all the series in turn, whether each has one."""
+    rows = [np.asarray(each, object) for each in (y if isinstance(y, list | tuple) else np.asarray(y))]
+    if len(rows) != len(series):
+        raise ValueError(f"expected labels for each of {len(series)} sequences, got {len(rows)}")
+    for index, (row, each) in enumerate(zip(rows, series, strict=True)):
+        if row.shape not in ((len(each),), (len(each), 1)):
+            raise ValueError(f"expected one label in y[{index}], or one for each of {len(each)} steps, got {row.shape}")
+    joined = np.concatenate([row.ravel() for row in rows])
+    known = ~isna(joined) & np.repeat(weights > 0, [len(row) for row in rows])
+    if not known.any():
+        raise ValueError("expected at least one step with a label, got none")
+    labels = label_array(joined[known].tolist())
+    check_classification_targets(labels)
+    return labels, known
 
 
 def _read_labels(y: Any, count: int) -> Array:

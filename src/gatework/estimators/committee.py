@@ -1,13 +1,14 @@
 """Several networks that each leave out another part of the data, and so can each be judged on it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gatework.estimators.fitting import Fitting
 from gatework.estimators.lessons import Lessons, make_trainer, teach
+from gatework.estimators.targets import Targets
 from gatework.language.cell import Cell
 from gatework.layers import Bidirectional, Dense, Dropout, Last, Layers, Max, Mean, Parallel
 from gatework.losses import CROSS_ENTROPY
@@ -19,31 +20,6 @@ AT_ONCE = 256  # sequences that are prepared and scored together
 Inputs = Callable[[Array], list[Array]]  # from row numbers to what a network reads
 
 
-@dataclass(frozen=True)
-class Targets:
-    """One target for each sequence: class numbers of shape (n,), or standardised values of shape (n, width)."""
-
-    values: Array
-    width: int
-
-    @property
-    def are_classes(self) -> bool:
-        """Whether the task is to classify."""
-        return self.values.ndim == 1
-
-    @property
-    def matrix(self) -> Array:
-        """What a linear model should give: the values, or 1 for the right class and -1 for the others."""
-        return np.where(self.values[:, None] == np.arange(self.width), 1.0, -1.0) if self.are_classes else self.values
-
-    def folds(self, count: int, rng: np.random.Generator) -> list[Array]:
-        """The rows dealt into parts like cards, so that each part has its share of every class."""
-        order = rng.permutation(len(self.values))
-        if self.are_classes:
-            order = order[np.argsort(self.values[order], kind="stable")]
-        return [rng.permutation(order[start::count]) for start in range(min(count, len(order)))]
-
-
 class Course(NamedTuple):
     """How the members of a committee are trained."""
 
@@ -51,6 +27,7 @@ class Course(NamedTuple):
     updates: int
     lr: float
     weight_decay: float
+    is_optional: bool = True  # whether other opinions can do without the committee, if the time is up
 
 
 def summary_layers(cell: Cell, outputs: int, dropout: float) -> list[Layers]:
@@ -59,25 +36,43 @@ def summary_layers(cell: Cell, outputs: int, dropout: float) -> list[Layers]:
 
 
 def train_committee(
-    build: Callable[[], Network], plain: Inputs, altered: Inputs, targets: Targets, course: Course, fitting: Fitting
+    build: Callable[[], Network],
+    batch: Callable[[Array, Array], tuple[Any, Any]],
+    judge: Callable[[Network, Array], Array],
+    targets: Targets,
+    course: Course,
+    fitting: Fitting,
 ) -> tuple[list[Network], Array]:
-    """The members, and each row's scores from the member that never saw it (NaN if all did)."""
+    """The members, and each row's scores from the member that never saw it: NaN if all did, and 0 if there is none.
+
+    `batch(fold, rows)` gives (x, y) for some rows outside a fold, and `judge(member, fold)` the scores of those in it.
+    """
     rows = np.arange(len(targets.values))
+    if course.is_optional and fitting.out_of_time:
+        return [], np.zeros((len(rows), targets.width))
     members: list[Network] = []
     held_out = np.full((len(rows), targets.width), np.nan)
     for index, fold in enumerate(course.folds):
         if members and fitting.out_of_time:
             break
         members.append(net := build())
-        loss = CROSS_ENTROPY if targets.are_classes else "mse"
-        lessons = Lessons(np.delete(rows, fold), lambda r: (altered(r), targets.values[r]), course.updates, fitting.rng)
+        loss, rest = CROSS_ENTROPY if targets.are_classes else "mse", np.delete(rows, fold)
+        lessons = Lessons(rest, targets.weights[rest], partial(batch, fold), course.updates, fitting.rng)
         trainer = make_trainer(net, loss, fitting, course.lr, course.weight_decay)
         teach(trainer, fitting, lessons, epochs=1, share=0.9 / (len(course.folds) - index))
-        held_out[fold] = committee_scores([net], plain, fold)
+        if len(fold):
+            held_out[fold] = judge(net, fold)
     return members, held_out
 
 
-def committee_scores(members: Sequence[Network], inputs: Inputs, rows: Array) -> Array:
-    """The mean of the members' outputs."""
+def committee_scores(members: Sequence[Network], inputs: Inputs, rows: Array, width: int) -> Array:
+    """The mean of the members' outputs, or zeros if there is none."""
+    if not members:
+        return np.zeros((len(rows), width))
     blocks = (inputs(rows[start : start + AT_ONCE]) for start in range(0, len(rows), AT_ONCE))
     return np.concatenate([np.mean([net(x) for net in members], axis=0, dtype=np.float64) for x in blocks])
+
+
+def describe_committee(members: Sequence[Network]) -> str:
+    """How many there are, and what they are like."""
+    return f"{len(members)} network(s) like this one:\n{members[0]!r}" if members else "no network, for lack of time"

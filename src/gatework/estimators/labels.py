@@ -27,4 +27,7 @@ def labels_from_tree(tree: Tree) -> Array:
     dtype = np.dtype(tree["dtype"])
     if dtype.kind not in "biufUO":  # others can name any size
         raise ValueError(f"expected labels that are strings, numbers or booleans, got {dtype}")
-    return np.array(tree["values"], str if dtype.kind == "U" else dtype)
+    labels = np.array(tree["values"], str if dtype.kind == "U" else dtype)
+    if labels.ndim != 1 or len(set(labels.tolist())) != len(labels):
+        raise ValueError("expected a list of labels that all differ")
+    return labels

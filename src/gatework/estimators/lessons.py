@@ -38,9 +38,13 @@ def teach(trainer: Trainer, fitting: Fitting, *data: Any, share: float = 1.0, **
 
 @dataclass(frozen=True)
 class Lessons:
-    """A set number of batches, from shuffled passes over some rows. `make` turns rows into (x, y)."""
+    """A set number of batches, from shuffled passes over some rows. `make` turns rows into (x, y).
+
+    A row comes as often as its weight says, which gives steadier gradients than weighting its loss would.
+    """
 
     rows: Array
+    weights: Array
     make: Callable[[Array], tuple[Any, Any]]
     count: int
     rng: np.random.Generator
@@ -49,9 +53,10 @@ class Lessons:
         return self.count
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        waiting = self.rows[:0]
+        waiting, ends = self.rows[:0], np.cumsum(self.weights / self.weights.mean())
         for _ in range(self.count):
             if len(waiting) < BATCH_SIZE:
-                waiting = np.concatenate([waiting, self.rng.permutation(self.rows)])
+                drawn = np.searchsorted(ends[:-1], np.arange(len(ends)) + self.rng.random())  # systematic sampling
+                waiting = np.concatenate([waiting, self.rng.permutation(self.rows[drawn])])
             yield self.make(waiting[:BATCH_SIZE])
             waiting = waiting[BATCH_SIZE:]

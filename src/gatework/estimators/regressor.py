@@ -1,5 +1,7 @@
 """A value for each sequence, or an output signal for an input signal."""
 
+from dataclasses import asdict
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -8,24 +10,32 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from gatework.estimators.committee import Targets
+from gatework.estimators.checks import check_network, check_shape
 from gatework.estimators.fitting import Fitting
 from gatework.estimators.opinions import weigh_for_values
+from gatework.estimators.repeats import Recall
+from gatework.estimators.sequences import SequenceEstimator, distinct_examples, fit_whole
 from gatework.estimators.series.gaps import mean_and_scale
-from gatework.estimators.series.inputs import SeriesEstimator
+from gatework.estimators.series.outliers import without_outliers
 from gatework.estimators.series.signal import SignalStream, fill_gaps, fit_signal
 from gatework.estimators.series.whole import SeriesModel
+from gatework.estimators.targets import read_weights
+from gatework.estimators.text.whole import StringModel
+from gatework.graph import Axes
+from gatework.language.model import check_size
 from gatework.network import Network, Stream
 from gatework.network.data import Array
 from gatework.storage import Tree
 
+MODELS: dict[str, Any] = {"model": SeriesModel, "strings": StringModel}  # by their keys in a file
 
-class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
-    """Predicts numbers from numeric series: for each whole series, or for each of its steps.
 
-    X is (n, time, channels), (n, time), or a list of (time, channels) of any lengths. NaN marks a missing value.
-    A y of shape (n,) or (n, k) is for each series. A y of shape (n, time, k), or a list of (time, k), makes a signal
-    model, whose output at each step depends on the inputs so far. One long recording is a list of one:
+class SequenceRegressor(RegressorMixin, SequenceEstimator):  # type: ignore[misc]
+    """Predicts numbers: for each whole series or string, or for each step of a series.
+
+    X is (n, time, channels), (n, time), a list of (time, channels) of any lengths, or a list of strings. NaN marks a
+    missing value. A y of shape (n,) or (n, k) is for each sequence. A y of shape (n, time, k), or a list of (time, k),
+    makes a signal model, whose output at each step depends on the inputs so far. One long recording is a list of one:
 
     >>> model = SequenceRegressor(random_state=0).fit([inputs], [outputs])
     >>> stream = model.stream()
@@ -35,37 +45,51 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
     estimator, `channels_first=True` says that each series of X is (channels, time).
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from series and their targets. In a signal, NaN marks a step with no target."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from sequences and their targets. In a signal, NaN marks a step with no target.
+
+        `sample_weight` says how many times each sequence counts.
+        """
         fitting = self._begin_fit()
-        self._forget()
-        series = self._read_series(X)
+        inputs = self._read_for_fit(X)
         if y is None:
             raise ValueError("SequenceRegressor requires y to be passed, but the target y is None")
-        if _is_signal(y, series):
-            self._fit_signal(series, _read_signals(y, series), fitting)
+        weights = read_weights(sample_weight, len(inputs))
+        if not isinstance(inputs[0], str) and _is_signal(y, inputs):
+            signals = _read_signals(self._by_name(y, "output_names_", reset=True), inputs)
+            self._fit_signal(inputs, signals, weights, fitting)
         else:
-            self._fit_values(series, check_array(y, dtype=np.float64, ensure_2d=False, input_name="y"), fitting)
+            values = check_array(y, dtype=np.float64, ensure_2d=False, input_name="y")
+            self._fit_values(inputs, values, weights, fitting)
         return self
 
-    def _fit_signal(self, series: list[Array], signals: list[Array], fitting: Fitting) -> None:
-        self.target_shape_ = signals[0].shape[1:]
-        self.network_ = fit_signal(series, [_as_columns(each) for each in signals], fitting)
+    def _fit_signal(self, series: list[Array], signals: list[Array], weights: Array, fitting: Fitting) -> None:
+        rows = np.flatnonzero(weights)
+        inputs, outputs = [series[row] for row in rows], [_as_columns(signals[row]) for row in rows]
+        self.target_shape_, self.network_ = signals[0].shape[1:], fit_signal(inputs, outputs, weights[rows], fitting)
 
-    def _fit_values(self, series: list[Array], values: Array, fitting: Fitting) -> None:
-        _check_count(values, series)
-        mean, scale = mean_and_scale([_as_columns(values)])
-        standard = (_as_columns(values) - mean) / scale
-        model, held_out = SeriesModel.fit(series, Targets(standard, len(mean)), fitting)
-        self.trust_ = weigh_for_values(held_out, standard) * standard.std(0) * scale  # a constant output needs none
-        self.target_shape_, self.mean_, self.model_ = values.shape[1:], mean, model
+    def _fit_values(self, inputs: list[Any], given: Array, weights: Array, fitting: Fitting) -> None:
+        _check_count(given, inputs)
+        inputs, values, weights = distinct_examples(inputs, _as_columns(given), weights)
+        rows = np.flatnonzero(~np.isnan(without_outliers([values])[0]).any(1))
+        inputs, values, weights = [inputs[row] for row in rows], values[rows], weights[rows]
+        centre, scale = mean_and_scale([values])
+        mean = centre + np.average(values - centre, axis=0, weights=weights)
+        model, held_out, targets = fit_whole(inputs, (values - mean) / scale, len(mean), weights, fitting)
+        self.trust_ = weigh_for_values(held_out, targets) * targets.values.std(0) * scale  # 0 for a constant output
+        self.recall_ = Recall.fit(inputs, values, weights)
+        # A series may go beyond those in training, and its value with it. A string's score leaves no scale.
+        self.range_ = np.array([values.min(0), values.max(0)]) if isinstance(model, StringModel) else None
+        self.target_shape_, self.mean_, self.model_ = given.shape[1:], mean, model
 
     def predict(self, X: Any) -> Any:
         """Values shaped like the targets in training. A signal comes as a list for a list, else as an array."""
         check_is_fitted(self)
         if hasattr(self, "model_"):
-            scores = self.model_.scores(self._read_series(X, self.model_.channels))
-            return ((self.trust_[:, None] * scores).sum(0) + self.mean_).reshape(-1, *self.target_shape_)
+            sequences = self._read_as_fitted(X)
+            values = (self.trust_[:, None] * self.model_.scores(sequences)).sum(0) + self.mean_
+            values = values if self.range_ is None else values.clip(*self.range_)
+            return self.recall_(sequences, values).reshape(-1, *self.target_shape_)
         inputs = fill_gaps(self.network_, self._read_series(X, self.network_.model.features))
         signals = [each.reshape(-1, *self.target_shape_).astype(np.float64) for each in self.network_(inputs)]
         return np.stack(signals) if getattr(X, "ndim", 1) > 1 else signals
@@ -75,7 +99,8 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
         predicted = self.predict(X)
         if hasattr(self, "model_"):
             return float(r2_score(y, predicted, sample_weight=sample_weight))
-        return _signal_r2(_read_signals(y, predicted), predicted, sample_weight)
+        actual = _read_signals(self._by_name(y, "output_names_", reset=False), predicted)
+        return _signal_r2(actual, predicted, read_weights(sample_weight, len(actual)))
 
     def stream(self) -> Stream:
         """For a signal model: an object whose `step` takes one raw sample, (channels,), and gives the outputs."""
@@ -88,21 +113,32 @@ class SequenceRegressor(RegressorMixin, SeriesEstimator):  # type: ignore[misc]
         """What is predicted, and by what."""
         check_is_fitted(self)
         if hasattr(self, "model_"):
-            return f"{len(self.mean_)} value(s) for each series\n{self.model_.describe()}"
+            return f"{len(self.mean_)} value(s) for each sequence\n{self.model_.describe()}"
         return f"an output signal for an input signal\n{self.network_!r}"
 
     def _fitted_tree(self) -> Tree:
         if hasattr(self, "model_"):
-            model = self.model_.to_tree()
-            return {"shape": self.target_shape_, "model": model, "trust": self.trust_, "mean": self.mean_}
+            model = {key: self.model_.to_tree() for key, kind in MODELS.items() if isinstance(self.model_, kind)}
+            blend = {"trust": self.trust_, "mean": self.mean_, "range": self.range_, "recall": asdict(self.recall_)}
+            return {"shape": self.target_shape_, **model, **blend}
         return {"shape": self.target_shape_, "network": self.network_.to_tree()}
 
     def _restore(self, tree: Tree) -> None:
-        self.target_shape_ = tuple(tree["shape"])
-        if "model" in tree:
-            self.model_, self.trust_, self.mean_ = SeriesModel.from_tree(tree["model"]), tree["trust"], tree["mean"]
-        else:
-            self.network_ = Network.from_tree(tree["network"])
+        self.target_shape_ = tuple(check_size("the number of outputs", size) for size in tree["shape"])
+        outputs = prod(self.target_shape_)
+        if "network" in tree:
+            self.network_ = net = Network.from_tree(tree["network"])
+            check_network(net, net.model.features, outputs, Axes.STEP)
+            check_shape("the channels' means", (net.model.features,), net.params["0.mean.x"])
+            return
+        [key] = MODELS.keys() & tree.keys()
+        self.model_, self.trust_, self.mean_ = MODELS[key].from_tree(tree[key], outputs), tree["trust"], tree["mean"]
+        self.recall_ = Recall.from_tree(tree.get("recall"), outputs, are_classes=False)
+        check_shape("the opinions' weights", (len(self.model_.PRIORS), outputs), self.trust_)
+        check_shape("the outputs' means", (outputs,), self.mean_)
+        self.range_ = tree.get("range")
+        if self.range_ is not None:
+            check_shape("the outputs' range", (2, outputs), self.range_)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -138,8 +174,8 @@ def _read_signals(y: Any, series: Any) -> list[Array]:
     return signals
 
 
-def _signal_r2(actual: list[Array], predicted: Any, sample_weight: Any) -> float:
-    weights = np.repeat(np.ones(len(actual)) if sample_weight is None else sample_weight, list(map(len, actual)))
+def _signal_r2(actual: list[Array], predicted: Any, weights: Array) -> float:
+    weights = np.repeat(weights, list(map(len, actual)))
     truths, guesses = (_as_columns(np.concatenate(signals)).T for signals in (actual, predicted))
     scores = []
     for truth, guess in zip(truths, guesses, strict=True):

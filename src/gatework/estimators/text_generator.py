@@ -11,10 +11,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from gatework.estimators.base import Estimator
+from gatework.estimators.checks import check_network
 from gatework.estimators.fitting import Fitting, generator_from
 from gatework.estimators.lessons import make_trainer, teach
 from gatework.estimators.text.plan import DEFAULT_CELL, DEFAULT_WORK, WIDEST, WINDOW, Architecture, Regimen
 from gatework.estimators.text.sampling import Sampler
+from gatework.graph import Axes
 from gatework.losses import CROSS_ENTROPY
 from gatework.network import Network, Sequential
 from gatework.network.data import Array
@@ -121,8 +123,10 @@ class TextGenerator(Estimator):
             y.append(np.where(np.arange(len(targets)) < context, np.nan, targets))
         return Trainer(self.network_, CROSS_ENTROPY).evaluate(x, y)
 
-    def score(self, X: Text, y: None = None) -> float:
-        """Minus `evaluate`, since scikit-learn takes higher scores to be better."""
+    def score(self, X: Text, y: None = None, sample_weight: None = None) -> float:
+        """Minus `evaluate`, since scikit-learn takes higher scores to be better. A pipeline passes `sample_weight`."""
+        if sample_weight is not None:
+            raise ValueError("expected no sample_weight, since a text is scored as a whole")
         return -self.evaluate(X)
 
     def describe(self) -> str:
@@ -137,6 +141,10 @@ class TextGenerator(Estimator):
     def _restore(self, tree: Tree) -> None:
         self.alphabet_, self.architecture_ = "".join(tree["alphabet"]), Architecture(**tree["architecture"])
         self.network_ = Network.from_tree(tree["network"])
+        size = len(self.alphabet_) + 1
+        if len(set(self.alphabet_)) != len(self.alphabet_):
+            raise ValueError("expected an alphabet whose characters all differ")
+        check_network(self.network_, 1, size, Axes.STEP, size)
         if not all(0 < size <= WIDEST for size in tree["architecture"].values()):  # `partial_fit` allocates by them
             raise ValueError(f"expected layers of at most {WIDEST:,} units, got {self.architecture_}")
 

@@ -1,6 +1,6 @@
 """Readers for files as people really save them. A mistake in a file raises ValueError with one line."""
 
-from gatework.io.conllu import read_conllu
+from gatework.io.conll import read_conll, read_conllu
 from gatework.io.history import History, select_history
 from gatework.io.sequences import begins_as_ucr, read_ts, read_ucr
 from gatework.io.table import Table, open_table, read_table
@@ -12,6 +12,7 @@ __all__ = [
     "Table",
     "begins_as_ucr",
     "open_table",
+    "read_conll",
     "read_conllu",
     "read_table",
     "read_text",

@@ -18,6 +18,8 @@ from gatework.io.times import DATE_NAME, date_parts
 from gatework.quoting import listing
 
 LABEL_NAME = re.compile(r"(?i)label|class|target|category|y|output")
+_SENTENCE_NAME = re.compile(r"(?i)sent(ence)?[ _]?(id|idx|index|no\.?|number|#)?")
+_WORD_NAME = re.compile(r"(?i)words?|tokens?|form")
 _ROW_NAME = re.compile(r"(?i)column \d+|unnamed.*|index|id|row|no\.?|#")
 _ID_NAME = re.compile(r"(?i)(.*[ _])?id|index|row|unnamed.*|no\.?|#")
 _STEP_NAME = re.compile(r"(?i)t|(time|timestamp|date|step|sample)([ _(\[].*)?")
@@ -110,6 +112,23 @@ def find_label(table: Table) -> str:
         )
     named = [name for name in table.names if LABEL_NAME.fullmatch(name)]
     return (_only(named, "to predict", "--target") or table.names)[-1]
+
+
+def find_sentence(table: Table, free: Sequence[str]) -> list[str]:
+    """In a table of words, return the column that says which sentence each is in, if there is one."""
+    named = [name for name in free if _SENTENCE_NAME.fullmatch(name)]
+    repeating = [
+        name for name in free if is_id(table, name) and (table.cells[name] == table.cells[name].shift()).mean() > 0.25
+    ]
+    return _only(named or repeating, "numbers the sentences", "--series")
+
+
+def find_word(table: Table, free: Sequence[str]) -> str:
+    """In a table of words, return their column: the one that is named so, or else the only one of text."""
+    named = [name for name in free if _WORD_NAME.fullmatch(name)]
+    if not (found := named or [name for name in free if not table.holds_numbers(name)]):
+        raise ValueError(f"expected a column of words, got none among {listing(table.names)}; name it with --input")
+    return _only(found, "holds the words", "--input")[0]
 
 
 def is_id(table: Table, name: str) -> bool:

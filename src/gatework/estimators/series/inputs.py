@@ -10,10 +10,11 @@ from sklearn.utils.validation import validate_data
 from gatework.estimators.base import Estimator
 from gatework.language.cell import Cell
 from gatework.network.data import Array
+from gatework.quoting import listing
 from gatework.storage import Tree
 
-# What scikit-learn, and `gatework train`, note about a table that was trained on.
-TABLE_ATTRIBUTES = "n_features_in_", "feature_names_in_", "columns_"
+# What is noted about the tables that were trained on.
+TABLE_ATTRIBUTES = "n_features_in_", "feature_names_in_", "channel_names_", "output_names_", "columns_"
 
 
 class SeriesEstimator(Estimator):
@@ -34,7 +35,8 @@ class SeriesEstimator(Estimator):
     def _read_series(self, X: Any, channels: int | None = None) -> list[Array]:
         """Check X. `channels` is None in `fit`, and afterwards what `fit` saw."""
         if _is_collection(X) and not (channels is None and _is_nested_table(X)):
-            series = [self._one_series(each, index) for index, each in enumerate(X)]
+            named = X if self.channels_first else self._by_name(X, "channel_names_", reset=channels is None)
+            series = [self._one_series(each, index) for index, each in enumerate(named)]
         else:  # a table with a row for each series, whose columns must stay the same
             series = list(self._read_table(X, reset=channels is None)[..., None])
         if not series:
@@ -49,6 +51,23 @@ class SeriesEstimator(Estimator):
             if each.shape[1] != channels:
                 raise ValueError(f"expected {channels} channel(s), got {each.shape[1]} in sequence {index}")
         return series
+
+    def _by_name(self, items: Any, attribute: str, reset: bool) -> list[Any]:
+        """Each data frame's columns in the order that an attribute records, which is that of the first in `fit`."""
+        ordered = []
+        for index, item in enumerate(items):
+            given = list(getattr(item, "columns", ()))
+            if given and all(isinstance(name, str) for name in given):
+                if reset and not hasattr(self, attribute):
+                    setattr(self, attribute, np.array(given, object))
+                if (names := list(getattr(self, attribute, given))) != given:
+                    if sorted(names) != sorted(given) or len(set(given)) < len(given):
+                        raise ValueError(
+                            f"expected the columns {listing(names)}, got {listing(given)} in sequence {index}"
+                        )
+                    item = item[names]
+            ordered.append(item)
+        return ordered
 
     def _read_table(self, X: Any, reset: bool) -> Array:
         if getattr(X, "ndim", 2) == 1 or (isinstance(X, list | tuple) and not np.ndim(X[0])):

@@ -1,8 +1,9 @@
 """One network from an input signal to an output signal, with the scaling of both inside it."""
 
 from collections.abc import Sequence
-from math import ceil, inf
-from typing import Any
+from itertools import compress
+from math import ceil, inf, nan
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,12 +11,15 @@ from numpy.typing import ArrayLike
 from gatework.cells import GRU
 from gatework.estimators.fitting import Fitting
 from gatework.estimators.lessons import make_trainer, teach
+from gatework.estimators.repeats import find_groups
 from gatework.estimators.series.gaps import held, mean_and_scale
+from gatework.estimators.series.outliers import GAP, ordinary_range, without_outliers
 from gatework.estimators.sizing import round_width, work_per_step
 from gatework.graph import Shape
 from gatework.layers import Dense, Normalize
 from gatework.network import Network, Sequential, Stream
 from gatework.network.data import Array, numbers
+from gatework.training.trainer import Trainer
 
 ROWS = 8  # in a batch
 WINDOW = 256  # steps that the gradient goes back
@@ -27,15 +31,27 @@ HELD_OUT = 0.15
 FARTHEST_MEAN = 1e6  # in standard deviations from zero; float32 then rounds by a few hundredths of one
 LARGEST = np.finfo(np.float32).max
 
-Recording = tuple[Array, Array]  # inputs and targets
+
+class Recording(NamedTuple):
+    """Standardised inputs and targets, and how much they count."""
+
+    x: Array
+    y: Array
+    weight: float
 
 
-def fit_signal(inputs: Sequence[Array], outputs: Sequence[Array], fitting: Fitting) -> Network:
+def fit_signal(inputs: Sequence[Array], outputs: Sequence[Array], weights: Array, fitting: Fitting) -> Network:
     """A network that takes and gives raw units."""
-    (x_mean, x_scale), (y_mean, y_scale) = _units(inputs, "X"), _units(outputs, "y")
+    outputs, (centre, reach) = without_outliers(outputs), ordinary_range(inputs)
+    (x_mean, x_scale), (y_mean, y_scale) = _units(without_outliers(inputs), "X"), _units(outputs, "y")
+    limits = centre - GAP * reach, centre + GAP * reach  # an outlier saturates the cell, as it will in prediction
     recordings = [
-        (((held(x, x_mean) - x_mean) / x_scale).astype(np.float32), ((y - y_mean) / y_scale).astype(np.float32))
-        for x, y in zip(inputs, outputs, strict=True)
+        Recording(
+            ((held(x.clip(*limits), x_mean) - x_mean) / x_scale).astype(np.float32),
+            ((y - y_mean) / y_scale).astype(np.float32),
+            weight,
+        )
+        for x, y, weight in zip(inputs, outputs, weights / weights.mean(), strict=True)
     ]
     width = round_width(1.8 * sum(map(len, inputs)) ** 0.27 + len(x_mean) + len(y_mean), 16, 256)
     cell = GRU(init={"b.z": _spread_time_scales}) if fitting.cell is GRU else fitting.cell
@@ -101,16 +117,16 @@ def _input_matrices(net: Network) -> list[str]:
 
 def _hold_out(recordings: list[Recording], rng: np.random.Generator) -> tuple[list[Recording], list[Recording]]:
     """Validate on whole recordings if there are enough, and otherwise on the end of each."""
-    if len(recordings) > ROWS:
-        shuffled = [recordings[index] for index in rng.permutation(len(recordings))]
-        count = ceil(HELD_OUT * len(recordings))
-        return shuffled[count:], shuffled[:count]
+    groups = find_groups([np.hstack([x, y]) for x, y, _ in recordings])
+    if len(distinct := np.unique(groups)) > ROWS:
+        is_held_out = np.isin(groups, rng.permutation(distinct)[: ceil(HELD_OUT * len(distinct))])
+        return list(compress(recordings, ~is_held_out)), list(compress(recordings, is_held_out))
     training, validation = [], []
-    for x, y in recordings:
+    for x, y, weight in recordings:
         known = np.append(np.flatnonzero(~np.isnan(y).all(1)), len(y))
         cut = known[ceil((1 - HELD_OUT) * (len(known) - 1))]
-        training.append((x[:cut], y[:cut]))
-        validation.append((x, _unscored(y, cut)))
+        training.append(Recording(x[:cut], y[:cut], weight))
+        validation.append(Recording(x, _unscored(y, cut), weight))
     return _pieces(training), validation
 
 
@@ -119,14 +135,14 @@ def _pieces(recordings: list[Recording]) -> list[Recording]:
 
     A piece begins with a state that is not the system's, so its first steps only warm the network up.
     """
-    length = WINDOW * max(2, sum(len(x) for x, _ in recordings) // (2 * ROWS * WINDOW))
+    length = WINDOW * max(2, sum(len(each.x) for each in recordings) // (2 * ROWS * WINDOW))
     pieces = []
-    for x, y in recordings:
+    for x, y, weight in recordings:
         last, warm_up = max(0, len(x) - length), min(max(WARM_UP, length // 8), len(x) // 4)
         count = max(1 + ceil(4 * last / length), ROWS // len(recordings))
         for start in np.unique(np.linspace(0, last, count, dtype=int)):
             skipped = warm_up if start or len(recordings) == 1 else 0  # it takes several to learn how they begin
-            pieces.append((x[start : start + length], _unscored(y[start : start + length], skipped)))
+            pieces.append(Recording(x[start : start + length], _unscored(y[start : start + length], skipped), weight))
     return pieces
 
 
@@ -134,9 +150,15 @@ def _unscored(targets: Array, steps: int) -> Array:
     return np.where(np.arange(len(targets))[:, None] < steps, np.nan, targets)
 
 
+def _validation_loss(trainer: Trainer, validation: list[Recording]) -> float:
+    x, y, weights = zip(*validation, strict=True)
+    has_targets = not all(np.isnan(each).all() for each in y)
+    return trainer.evaluate(x, y, sample_weight=np.array(weights)) if has_targets else nan
+
+
 def _train_in_rounds(net: Network, training: list[Recording], validation: list[Recording], fitting: Fitting) -> None:
     """Ever longer rounds, while they pay: a noisy signal is soon done, and a clean one keeps gaining."""
-    x, y = zip(*training, strict=True)
+    x, y, weights = zip(*training, strict=True)
     steps, windows = sum(map(len, x)), ceil(max(map(len, x)) / WINDOW)
     rows = max(ROWS, min(len(x) // 4, ROWS * WINDOW // 2 // max(map(len, x))))  # more, if they are many and short
     updates_per_epoch = ceil(len(x) / rows) * windows
@@ -148,9 +170,8 @@ def _train_in_rounds(net: Network, training: list[Recording], validation: list[R
         epochs = max(1, updates // updates_per_epoch)
         if updates > ROUNDS[0] and (epochs > most_epochs or fitting.out_of_time):
             break
-        teach(trainer, fitting, x, y, epochs, rows, truncate=WINDOW)
-        has_targets = any(not np.isnan(targets).all() for _, targets in validation)
-        loss, before = trainer.evaluate(*zip(*validation, strict=True)) if has_targets else np.nan, best_loss
+        teach(trainer, fitting, x, y, epochs, rows, sample_weight=np.array(weights), truncate=WINDOW)
+        loss, before = _validation_loss(trainer, validation), best_loss
         if not loss >= before:  # also if there was nothing to validate on
             best_loss, best = loss, dict(net.params)
         if not loss < WORTHWHILE * before:

@@ -6,18 +6,28 @@ series' outline knows where in time things happen.
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from gatework.estimators.committee import AT_ONCE, Course, Targets, committee_scores, summary_layers, train_committee
+from gatework.estimators.checks import check_network
+from gatework.estimators.committee import (
+    AT_ONCE,
+    Course,
+    committee_scores,
+    describe_committee,
+    summary_layers,
+    train_committee,
+)
 from gatework.estimators.fitting import Fitting
 from gatework.estimators.lessons import BATCH_SIZE
+from gatework.estimators.opinions import Prior
 from gatework.estimators.readout import Readout
-from gatework.estimators.series.frames import Frames, Scaling
+from gatework.estimators.series.frames import Frames, Scaling, frame_width
 from gatework.estimators.series.reservoir import make_reservoir, pooled_features
 from gatework.estimators.sizing import round_width
+from gatework.estimators.targets import Targets
+from gatework.graph import Axes
 from gatework.language.model import check_size
 from gatework.layers import Dense
 from gatework.network import Network, Sequential
@@ -35,6 +45,8 @@ UPDATES = 200, 4000  # for each member: at least, and at most
 class SeriesModel:
     """Gives scores of shape (3, sequences, outputs): from the reservoir, the committee and the outline."""
 
+    PRIORS: ClassVar = Prior(2, 1, 0.05), Prior(0.3, 0.3, 0), Prior(0, 0.5, 0)
+
     scaling: Scaling
     reservoir: Network
     from_reservoir: Readout
@@ -45,12 +57,10 @@ class SeriesModel:
     @classmethod
     def fit(cls, raw: Sequence[Array], targets: Targets, fitting: Fitting) -> tuple[Self, Array]:
         """The model, and each example's scores from parts of it that had not seen the example, or else NaN."""
-        if len(raw) < 2:
-            raise ValueError("expected two or more sequences to learn from, got 1 sample")
         scaling = Scaling.fit(raw)
         series, held_out = scaling(raw), np.full((3, len(raw), targets.width), np.nan)
         rows, size = _reservoir_plan(series, targets, fitting)
-        chosen, wanted = [series[row] for row in rows], targets.matrix[rows]
+        chosen, wanted = [series[row] for row in rows], targets[rows]
         reservoir = make_reservoir(series, size, fitting.rng)
         from_reservoir, held_out[0, rows] = Readout.fit(pooled_features(reservoir, chosen), wanted)
         from_outline, held_out[2, rows] = Readout.fit(_outlines(chosen), wanted)
@@ -70,7 +80,7 @@ class SeriesModel:
 
     def _scores(self, series: list[Array]) -> Array:
         frames = Frames(series, self.stride, self.scaling.change_scale)
-        trained = committee_scores(self.committee, frames, np.arange(len(series)))
+        trained = committee_scores(self.committee, frames, np.arange(len(series)), len(self.from_outline.intercept))
         resonant = self.from_reservoir(pooled_features(self.reservoir, series))
         return np.stack([resonant, trained, self.from_outline(_outlines(series))])
 
@@ -78,8 +88,7 @@ class SeriesModel:
         """The input and the parts."""
         return (
             f"reads series of {self.channels} channel(s), with {len(self.from_reservoir.weights) // 3} oscillators "
-            f"and {len(self.committee)} network(s) like this one, which takes a frame every {self.stride} step(s):\n"
-            f"{self.committee[0]!r}"
+            f"and, on a frame every {self.stride} step(s), {describe_committee(self.committee)}"
         )
 
     def to_tree(self) -> Tree:
@@ -89,18 +98,22 @@ class SeriesModel:
         return {**arrays, **networks, "stride": self.stride}
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        """The reverse of `to_tree`."""
+    def from_tree(cls, tree: Tree, outputs: int) -> Self:
+        """The reverse of `to_tree`, for a model that must have some number of outputs."""
         model = cls(
-            Scaling(**tree["scaling"]),
+            Scaling.from_tree(tree["scaling"]),
             Network.from_tree(tree["reservoir"]),
             Readout(**tree["from_reservoir"]),
             check_size("the stride", tree["stride"]),
             [Network.from_tree(each) for each in tree["committee"]],
             Readout(**tree["from_outline"]),
         )
-        if model.stride > model.committee[0].model.features:  # frames are allocated by it
-            raise ValueError(f"expected a stride that fits the networks, got {model.stride:,}")
+        inputs, features = 2 * len(model.scaling.change_scale), model.reservoir.model.output.width
+        check_network(model.reservoir, inputs, features - features % 3, Axes.SEQUENCE)
+        model.from_reservoir.check(features, outputs)
+        model.from_outline.check(_outlines([np.zeros((1, inputs))]).size, outputs)
+        for net in model.committee:
+            check_network(net, frame_width(model.stride, model.scaling.change_scale), outputs, Axes.SEQUENCE)
         return model
 
 
@@ -117,7 +130,7 @@ def _reservoir_plan(series: list[Array], targets: Targets, fitting: Fitting) -> 
     """The rows to use and the number of oscillators, so that neither running nor solving takes long."""
     work = min(RESERVOIR_WORK, fitting.work(0.15))
     count = int(np.clip(work / 2e7, 100, RESERVOIR_ROWS))
-    rows = np.concatenate(targets.folds(10, fitting.rng))[:count]
+    rows = np.concatenate(targets.deal(10, fitting.rng))[:count]
     # Each oscillator costs about as much as a hundred channels do. The solve is cubic in the smaller of the rows
     # and the features, of which there are three for each oscillator.
     running = work / (sum(series[row].size + 100 * len(series[row]) for row in rows) * 6)
@@ -132,7 +145,12 @@ def _fit_committee(frames: Frames, targets: Targets, fitting: Fitting) -> tuple[
     layers = [Dense(size, "relu"), *summary_layers(fitting.cell(size), targets.width, 0.2 * targets.are_classes)]
     course = Course(folds, int(np.clip(40 * count / BATCH_SIZE, *UPDATES)), lr=8e-3, weight_decay=0.05)
     # A value often depends on the very length and timing that stretching would change; a class seldom does.
-    altered = partial(frames, rng=fitting.rng) if targets.are_classes else frames
+    rng = fitting.rng if targets.are_classes else None
     return train_committee(
-        lambda: Sequential(frames.width, layers, fitting.seed()), frames, altered, targets, course, fitting
+        lambda: Sequential(frames.width, layers, fitting.seed()),
+        lambda _, rows: (frames(rows, rng), targets.values[rows]),
+        lambda net, fold: committee_scores([net], frames, fold, targets.width),
+        targets,
+        course,
+        fitting,
     )

@@ -69,6 +69,12 @@ class Vocabulary:
         common = (count.most_common(MAX_FEATURES) for count in counts.values())
         return cls([[feature for feature, n in pairs if n > 1 or not field] for field, pairs in enumerate(common)])
 
+    def check(self, features: list[tuple[str, ...]]) -> None:
+        """Refuse a saved vocabulary that does not have a list of strings for each field of some features."""
+        are_lists = all(isinstance(own, list) and all(isinstance(each, str) for each in own) for own in self.fields)
+        if not are_lists or len(self.fields) != len(features[0]):
+            raise ValueError(f"expected a vocabulary of {len(features[0])} lists of strings")
+
     def encode(self, features: list[tuple[str, ...]]) -> Array:
         """Ids of shape (tokens, fields)."""
         ids = np.empty((len(features), len(self.fields)), np.int32)

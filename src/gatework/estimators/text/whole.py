@@ -3,18 +3,22 @@
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Self
+from math import inf
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
 
-from gatework.estimators.committee import Course, Targets, committee_scores, summary_layers, train_committee
+from gatework.estimators.checks import check_network, check_shape
+from gatework.estimators.committee import Course, committee_scores, describe_committee, summary_layers, train_committee
 from gatework.estimators.fitting import Fitting
 from gatework.estimators.lessons import BATCH_SIZE
+from gatework.estimators.opinions import Prior
 from gatework.estimators.readout import Readout
+from gatework.estimators.targets import Targets
 from gatework.estimators.text.spelling import Forgetting, Vocabulary, character_features, split_words, word_features
+from gatework.graph import Axes
 from gatework.network import Network, Sequential
 from gatework.network.data import Array
 from gatework.storage import Tree
@@ -28,7 +32,9 @@ WORK_PER_TOKEN = 3e6  # with the handling of its features
 
 @dataclass(frozen=True)
 class StringModel:
-    """Gives scores of shape (2, strings, classes): from a weighted bag of features, then from the committee."""
+    """Gives scores of shape (2, strings, outputs): from a weighted bag of features, then from the committee."""
+
+    PRIORS: ClassVar = Prior(2, 1, 0.05), Prior(0.3, 0.3, 0)
 
     by_character: bool  # for names, codes and the like, which have too few words to learn from
     vocabulary: Vocabulary
@@ -45,22 +51,24 @@ class StringModel:
         folds = targets.folds(5, fitting.rng)
         rarity = np.log((1 + len(ids)) / (1 + _bags(ids, np.ones(vocabulary.size)).getnnz(axis=0))) + 1
         rarity[: len(vocabulary.fields)] = 0  # the ids of unknown features
-        readout, left_out = _fit_linear(_bags(ids, rarity), targets, folds)
+        readout, left_out = Readout.fit_sparse(_bags(ids, rarity), targets, folds, fitting.seconds(0.6) or inf)
         committee, held_out = _fit_committee(ids, vocabulary, targets, folds, fitting)
         return cls(by_character, vocabulary, rarity, readout, committee), np.stack([left_out, held_out])
 
     def scores(self, strings: Sequence[str]) -> Array:
         """Both opinions on some strings."""
         ids = [self.vocabulary.encode(_features(string, self.by_character)) for string in strings]
-        trained = committee_scores(self.committee, lambda rows: [ids[row] for row in rows], np.arange(len(ids)))
-        return np.stack([self.readout(_bags(ids, self.rarity)), trained])
+        linear = self.readout(_bags(ids, self.rarity).astype(self.readout.weights.dtype))
+        trained = committee_scores(
+            self.committee, lambda rows: [ids[r] for r in rows], np.arange(len(ids)), linear.shape[1]
+        )
+        return np.stack([linear, trained])
 
     def describe(self) -> str:
         """The input and the parts."""
         return (
             f"reads strings by {'character' if self.by_character else 'word'}, with a linear model of "
-            f"{self.vocabulary.size:,} features and {len(self.committee)} network(s) like this one:\n"
-            f"{self.committee[0]!r}"
+            f"{self.vocabulary.size:,} features and {describe_committee(self.committee)}"
         )
 
     def to_tree(self) -> Tree:
@@ -69,11 +77,17 @@ class StringModel:
         return {**vars(self), "vocabulary": self.vocabulary.fields, "readout": readout, "committee": committee}
 
     @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        """The reverse of `to_tree`."""
+    def from_tree(cls, tree: Tree, outputs: int) -> Self:
+        """The reverse of `to_tree`, for a model that must have some number of outputs."""
         committee = [Network.from_tree(each) for each in tree["committee"]]
         vocabulary, readout = Vocabulary(tree["vocabulary"]), Readout(**tree["readout"])
-        return cls(bool(tree["by_character"]), vocabulary, tree["rarity"], readout, committee)
+        by_character = bool(tree["by_character"])
+        vocabulary.check(_features("", by_character))
+        check_shape("the features' rarity", (vocabulary.size,), tree["rarity"])
+        readout.check(vocabulary.size, outputs)
+        for net in committee:
+            check_network(net, len(vocabulary.fields), outputs, Axes.SEQUENCE, vocabulary.size)
+        return cls(by_character, vocabulary, tree["rarity"], readout, committee)
 
 
 def _features(string: str, by_character: bool) -> list[tuple[str, ...]]:
@@ -88,28 +102,21 @@ def _bags(ids: Sequence[Array], rarity: Array) -> csr_matrix:
     return normalize(csr_matrix((rarity[columns], columns, ends), (len(ids), len(rarity))))
 
 
-def _fit_linear(bags: csr_matrix, targets: Targets, folds: Sequence[Array]) -> tuple[Readout, Array]:
-    """A ridge read-out, and each row's scores from a fit without its fold."""
-    matrix, ridge = targets.matrix, Ridge(0.5, solver="sparse_cg", tol=1e-3)
-    left_out = np.empty_like(matrix)
-    for fold in folds:
-        rest = np.delete(np.arange(len(matrix)), fold)
-        left_out[fold] = ridge.fit(bags[rest], matrix[rest]).predict(bags[fold])
-    ridge.fit(bags, matrix)
-    return Readout(ridge.coef_.T.astype(np.float32), ridge.intercept_), left_out
-
-
 def _fit_committee(
     ids: list[Array], vocabulary: Vocabulary, targets: Targets, folds: Sequence[Array], fitting: Fitting
 ) -> tuple[list[Network], Array]:
     batch_tokens = BATCH_SIZE * np.mean([len(each) for each in ids])
     updates = max(MIN_UPDATES, min(EPOCHS * len(ids) / BATCH_SIZE, TOKENS / batch_tokens))
     members = max(1, int(min(TOKENS, fitting.work() / WORK_PER_TOKEN) / (updates * batch_tokens)))
-    layers = [vocabulary.embedding(WIDTH), *summary_layers(fitting.cell(WIDTH), targets.width, 0.4)]
+    layers = [
+        vocabulary.embedding(WIDTH),
+        *summary_layers(fitting.cell(WIDTH), targets.width, 0.4 if targets.are_classes else 0.2),
+    ]
+    altered = Forgetting(ids, fitting.rng)
     return train_committee(
         lambda: Sequential(vocabulary.size, layers, fitting.seed()),
-        lambda rows: [ids[row] for row in rows],
-        Forgetting(ids, fitting.rng),
+        lambda _, rows: (altered(rows), targets.values[rows]),
+        lambda net, fold: committee_scores([net], lambda rows: [ids[row] for row in rows], fold, targets.width),
         targets,
         Course(folds[:members], int(updates), lr=8e-3, weight_decay=0.05),
         fitting,

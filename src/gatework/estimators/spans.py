@@ -1,0 +1,118 @@
+"""Tags that mark spans, such as B-PER, I-PER and O: the orders that are possible, and the spans that they mean."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from enum import Enum
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gatework.network.data import Array
+
+TAG = re.compile(r"O|([BIMELSU])(?:[-_](.+))?")
+SYNONYMS = {"M": "I", "L": "E", "U": "S"}  # BMES and BILOU are BIOES in other letters
+SLIPS = 0.1  # the share of tags that may break a scheme; with more, they only look like its tags
+
+
+class Span(NamedTuple):
+    """The tokens from `start` up to but without `end`."""
+
+    start: int
+    end: int
+    label: str
+
+
+def are_span_tags(tags: Iterable[Any]) -> bool:
+    """Whether every tag is a place in a span, with or without a label, or O. A few bare letters may be anything."""
+    distinct = set(tags)
+    if not all(isinstance(tag, str) and TAG.fullmatch(tag) for tag in distinct):
+        return False
+    return any(tag[1:] for tag in distinct) or {"B", "I"} <= distinct or {"B", "E"} <= distinct
+
+
+def _split(tag: str) -> tuple[str, str]:
+    """A tag's place, as one of B, I, O, E and S, and its label."""
+    return SYNONYMS.get(tag[0], tag[0]), tag[2:]
+
+
+def _continues(before: str, tag: str) -> bool:
+    """Whether a tag carries on the span of the one before it."""
+    (last, last_label), (place, label) = _split(before), _split(tag)
+    return last in "BI" and place in "IE" and last_label == label
+
+
+class Scheme(Enum):
+    """The rules for the order of tags, from the strictest."""
+
+    BIOES = "BIOES"  # a span is S, or B, any I, and E
+    BIO = "BIO"  # B, and any I
+    IOE = "IOE"  # any I, and E
+    IOB1 = "IOB1"  # any I; B only parts two spans of one label
+    IOE1 = "IOE1"  # any I; E only parts two spans of one label
+
+    def allows(self, before: str, tag: str) -> bool:
+        """Whether one tag may follow another. O stands for both ends of a sentence."""
+        (last, last_label), (place, label) = _split(before), _split(tag)
+        alike = "O" not in (last, place) and last_label == label
+        match self:
+            case Scheme.BIOES:
+                return _continues(before, tag) or (last in "OES" and place in "OBS")
+            case Scheme.BIO:
+                return _continues(before, tag) or place in "OBS"
+            case Scheme.IOE:
+                return _continues(before, tag) or last in "OES"
+            case Scheme.IOB1:
+                return place != "B" or alike
+            case Scheme.IOE1:
+                return last != "E" or alike
+
+    @classmethod
+    def find(cls, sentences: Sequence[Sequence[Any]]) -> "Scheme | None":
+        """The scheme that some tagged sentences break least, since a corpus has slips; None if they mark no spans."""
+        if not are_span_tags(chain(*sentences)):
+            return None
+        pairs = Counter(pair for tags in sentences for pair in pairwise(["O", *tags, "O"]))
+        places = {_split(tag)[0] for tag, _ in pairs}
+        with_ends = [cls.BIOES] if "B" in places else [cls.IOE, cls.IOE1]
+        schemes = with_ends if "E" in places else [cls.BIO, cls.IOB1]
+        slips = {scheme: sum(n for pair, n in pairs.items() if not scheme.allows(*pair)) for scheme in schemes}
+        best = min(slips, key=slips.__getitem__)
+        return best if slips[best] <= SLIPS * sum(n for (_, tag), n in pairs.items() if tag != "O") else None
+
+    def decode(self, tags: Sequence[str], scores: Iterable[Array]) -> Iterator[Array]:
+        """For each sentence's scores of shape (tokens, tags), the best path that is allowed, by Viterbi's algorithm."""
+        # A finite cost, so that tags which allow no path of some length still give one.
+        costs = np.array([[0 if self.allows(before, tag) else 1e9 for tag in (*tags, "O")] for before in (*tags, "O")])
+        opening, closing, moving = costs[-1, :-1], costs[:-1, -1], costs[:-1, :-1]
+        for own in scores:
+            path = own.argmax(1)
+            if costs[np.append(-1, path), np.append(path, -1)].any():
+                best, origins = own[0] - opening, []
+                for row in own[1:]:
+                    reached = best[:, None] - moving
+                    origins.append(reached.argmax(0))
+                    best = reached.max(0) + row
+                path[-1] = (best - closing).argmax()
+                for index in reversed(range(len(origins))):
+                    path[index] = origins[index][path[index + 1]]
+            yield path
+
+
+def find_spans(tags: Sequence[str]) -> list[Span]:
+    """The spans of one sentence, in any scheme. As in CoNLL's scoring, a tag that continues no span begins one."""
+    spans: list[Span] = []
+    for index, (before, tag) in enumerate(pairwise(["O", *tags])):
+        if _continues(before, tag):
+            spans[-1] = spans[-1]._replace(end=index + 1)
+        elif tag != "O":
+            spans.append(Span(index, index + 1, _split(tag)[1]))
+    return spans
+
+
+def span_f1(actual: Sequence[Sequence[Span]], predicted: Sequence[Sequence[Span]]) -> float:
+    """The harmonic mean of precision and recall, over the spans of all the sentences; 1 if neither side has any."""
+    right = sum(len(set(wanted) & set(found)) for wanted, found in zip(actual, predicted, strict=True))
+    total = sum(map(len, actual)) + sum(map(len, predicted))
+    return 2 * right / total if total else 1.0
