@@ -2,8 +2,9 @@
 
 Usage: python -m benchmarks.estimators DATA [NAME ...] [--seeds 3]
 
-DATA holds classify/*.ts, text/trec-*.label, text/tinyshakespeare.txt, tagging/en_ewt-ud-*.conllu and
-signal/SNLS80mV.csv. Each fit runs in a new process with an empty cache, so its time includes compiling.
+DATA holds classify/*.ts, text/trec-*.label, text/tinyshakespeare.txt, tagging/en_ewt-ud-*.conllu,
+tagging/en_ewt-ner-*.iob2 and signal/SNLS80mV.csv.
+Each fit runs in a new process with an empty cache, so its time includes compiling.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import numpy as np
 
 import gatework as gw
 from benchmarks.cold import run_cold
-from gatework.io import read_conllu, read_text, read_ts
+from gatework.io import read_conll, read_conllu, read_text, read_ts
 
 SERIES = "JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand"
 
@@ -50,6 +51,13 @@ def upos(data, seed):
     return classify(gw.SequenceTagger(random_state=seed), *splits)
 
 
+def entities(data, seed):
+    training, test = (read_conll(data / f"tagging/en_ewt-ner-{split}.iob2") for split in ("dev", "test"))
+    model = gw.SequenceTagger(random_state=seed)
+    seconds = timed_fit(model, *training)
+    return [model.score_spans(*test)], seconds
+
+
 def silverbox(data, seed):
     v1, v2 = np.loadtxt(data / "signal/SNLS80mV.csv", delimiter=",", skiprows=1, usecols=(0, 1), unpack=True)
     training, tests = slice(40_650, 105_712), (slice(105_712, 127_400), slice(100, 40_575))
@@ -71,6 +79,7 @@ CASES = {
     **{name: (partial(series, name), "accuracy", "", 5) for name in SERIES},
     "trec": (trec, "accuracy", "0.89", 20),
     "upos": (upos, "accuracy", "0.92", 30),
+    "entities": (entities, "span F1", "0.55", 30),
     "silverbox": (silverbox, "RMSE in mV: multisine, arrow", "1.49, 2.80", 120),
     "shakespeare": (partial(shakespeare, None), "nats per character", "1.52", 40),
     "shakespeare-long": (partial(shakespeare, 590), "nats per character", "1.50", 600),
