@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
+from scipy.stats import norm
 
 import gatework as gw
 from gatework.estimators.forecasting.blend import blended, each_rule
-from gatework.estimators.forecasting.intervals import band_offsets
-from gatework.estimators.forecasting.seasons import filled, find_seasons
+from gatework.estimators.forecasting.cycles import filled
+from gatework.estimators.forecasting.intervals import LEVELS, quantile_offsets
+from gatework.estimators.forecasting.seasons import find_seasons
 from gatework.estimators.forecasting.windows import Origins, WindowShape
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -91,8 +93,11 @@ def test_a_long_gap_is_filled_with_the_season():
 def test_the_blend_is_the_weighted_mean_of_the_rules(rng, length):
     x = rng.normal(size=(4, length))
     rules = each_rule(x, np.arange(9), (5, 30))
-    weights = rng.dirichlet(np.ones(len(rules)))
-    np.testing.assert_allclose(blended(x, 9, (5, 30), weights), np.tensordot(weights, rules, 1))
+    weights = rng.dirichlet(np.ones(len(rules)), 3).T
+    np.testing.assert_allclose(sum(blended(x, 9, (5, 30), weights[:, :1])), np.tensordot(weights[:, 0], rules, 1))
+    staged = sum(blended(x, 9, (5, 30), weights))
+    for stage, step in enumerate([0, 2, 8]):
+        np.testing.assert_allclose(staged[:, step], weights[:, stage] @ rules[:, :, step])
     np.testing.assert_allclose(rules[0], np.tile(x[:, -1:], 9))  # the first rule is the naive forecast
 
 
@@ -111,9 +116,8 @@ def test_windows_end_at_their_origin_and_stay_in_their_series(rng):
 
 
 def test_the_intervals_of_a_random_walk_are_the_gaussian_ones(rng):
-    offsets = band_offsets(rng.normal(size=(20_000, 8)).cumsum(1), evidence=2500)
-    expected = np.outer([0, -1.2816, 1.2816, -1.96, 1.96], np.sqrt(np.arange(1, 9)))
-    np.testing.assert_allclose(offsets, expected, rtol=0.03)
+    offsets = quantile_offsets(rng.normal(size=(20_000, 8)).cumsum(1), evidence=2500)
+    np.testing.assert_allclose(offsets, np.outer(norm.ppf(LEVELS), np.sqrt(np.arange(1, 9))), rtol=0.03)
 
 
 def test_intervals_cover_what_they_claim_on_held_out_values(rng):

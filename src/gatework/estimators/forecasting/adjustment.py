@@ -1,91 +1,103 @@
-"""What is done to series before they are forecast, and undone after: logarithms, and the effects of covariates."""
+"""What is done to series before they are forecast, and undone after: logarithms, effects, and repairs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from gatework.estimators.forecasting.series import Series, Values
+from gatework.estimators.forecasting.anomalies import Repair, repaired
+from gatework.estimators.forecasting.calendar import Calendar
+from gatework.estimators.forecasting.cycles import filled
+from gatework.estimators.forecasting.demand import is_intermittent
+from gatework.estimators.forecasting.effects import Effects
+from gatework.estimators.forecasting.holidays import Holidays
+from gatework.estimators.forecasting.series import Series, Values, quantile
 
-MANY_VALUES = 10  # a covariate with more may have another slope above its mean than below
 LARGEST_LOG = 700  # whose exponential is finite
+FEW_ZEROS = 0.02  # the share of values that may be zero or less in a series whose logarithms are taken
+LOG_FLOOR = 0.005  # what those count as, relative to the median
+
+
+class Adjusted(NamedTuple):
+    """A series as the rules and networks read it, and what turns their forecast back."""
+
+    repair: Repair
+    log: bool
+    intermittent: bool
+    ahead: Values  # (part, step): the effects to come
+
+    @property
+    def targets(self) -> Values:
+        """The values, with NaN for those that are made up."""
+        return np.where(self.repair.made_up, np.nan, self.repair.values)
+
+    def undo(self, forecast: Values) -> Values:
+        """A forecast (..., step) in the series' own units."""
+        forecast = forecast + self.ahead.sum(0)
+        return np.asarray(np.exp(np.minimum(forecast, LARGEST_LOG)) if self.log else forecast)
 
 
 @dataclass(frozen=True)
 class Adjustment:
-    """Logarithms if `log`, less a linear effect of the covariates. Each series in `names` has its own slopes too."""
+    """Logarithms if `log`, less the effects, and then without anomalies.
+
+    Effects are shares of a series' size, which is in `units` if the series was fitted and had no logarithms taken.
+    One that is not `robust` takes every value as it is, and its effects without logarithms are absolute.
+    """
 
     log: bool
-    centre: Values
-    spread: Values
-    bent: Values  # 1 for each covariate whose slope may change at its mean, else 0
-    shared: Values
-    names: dict[str, int]  # rows of `own`
-    own: Values
+    effects: Effects
+    units: dict[str, float]
+    robust: bool = True
 
     @classmethod
-    def without_effects(cls, log: bool, covariates: int) -> Self:
-        """One that ignores the covariates."""
-        zeros = np.zeros(covariates)
-        return cls(log, zeros, zeros + 1, zeros, np.zeros(2 * covariates), {}, np.zeros((0, 2 * covariates)))
+    def fit(
+        cls, log: bool, panel: Sequence[Series], calendar: Calendar, seasons: Sequence[int], holidays: Holidays
+    ) -> tuple[Self, list[Adjusted]]:
+        """Learn the effects, and adjust the series by them as if each part of the past were yet to come."""
+        units = {s.name: _size(s.values) for s in panel if not (log and allows_log(s.values))}
+        relative = [replace(s, values=s.values / units[s.name] if s.name in units else _log(s.values)) for s in panel]
+        effects, slack = Effects.fit(relative, calendar, seasons, holidays)
+        adjustment = cls(log, effects, units)
+        adjusted = list(adjustment.apply(panel, calendar, seasons, 0))
+        for s, each in zip(panel, adjusted, strict=True):
+            places = np.arange(s.start, s.end) - slack.start
+            each.repair.values[:] -= units.get(s.name, 1) * slack.values.take(places, mode="clip")
+        return adjustment, adjusted
 
-    @classmethod
-    def with_effects(cls, log: bool, panel: Sequence[Series], lag: int) -> Self:
-        """Regress changes on changes, which levels, trends and the season of `lag` steps do not disturb."""
-        known = [column[~np.isnan(column)] for column in np.concatenate([s.known[: len(s.values)] for s in panel]).T]
-        centre = np.array([column.mean() if len(column) else 0 for column in known])
-        spread = np.array([np.ptp(column) or 1 if len(column) else 1 for column in known])
-        bent = np.array([len(np.unique(column[:100_000])) > MANY_VALUES for column in known], float)
-        changes = []
-        for s in panel:
-            features = _features(s.known[: len(s.values)], centre, spread, bent)
-            rows = np.diff(np.column_stack([np.log(s.values) if log else s.values, features]), axis=0)
-            rows = rows[lag:] - rows[:-lag] if lag > 1 else rows
-            changes.append(rows[~np.isnan(rows).any(1)])
-        shared = _slopes(np.concatenate(changes), np.zeros(2 * len(centre)))
-        own = np.array([_slopes(rows, shared) if len(panel) > 1 else shared for rows in changes])
-        return cls(log, centre, spread, bent, shared, {s.name: row for row, s in enumerate(panel)}, own)
+    def apply(
+        self, panel: Sequence[Series], calendar: Calendar, seasons: Sequence[int], ahead: int
+    ) -> Iterator[Adjusted]:
+        """Adjust each series. One that has no logarithms is forecast as it is, since the model is free of units."""
+        for s, parts in zip(panel, self.effects.parts(panel, calendar, seasons, ahead), strict=True):
+            log = self.log and (allows_log(s.values) if self.robust else not (s.values <= 0).any())
+            if not log and parts.any():
+                parts *= self._unit(s)
+                if self.robust and len(s.values) < max(seasons, default=0):  # its size was seen in one part of a season
+                    parts /= np.clip(1 + parts[0, : len(s.values)].mean() / self._unit(s), 0.2, 5)
+            past, future = np.split(parts, [len(s.values)], axis=1)
+            x = (_log(s.values) if log else s.values) - past.sum(0)
+            intermittent = self.robust and is_intermittent(s.values, seasons)
+            repair = repaired(x, seasons, intermittent) if self.robust else Repair(filled(x, seasons), np.isnan(x), [])
+            yield Adjusted(repair, log, intermittent, future.copy())
 
-    @property
-    def slopes_fitted(self) -> int:
-        """How many numbers were learned."""
-        return int(np.count_nonzero(self.shared) + np.count_nonzero(self.own != self.shared))
-
-    def apply(self, series: Series) -> Values:
-        """The values to forecast."""
-        values = np.log(series.values) if self.takes_log(series) else series.values
-        return values - self._effect(series, series.known[: len(values)]) if self.names else values
-
-    def undo(self, series: Series, forecast: Values) -> Values:
-        """A forecast (..., step) of what `apply` gave, in the series' own units."""
-        if self.names:
-            forecast = forecast + self._effect(series, series.known_ahead(forecast.shape[-1]))
-        return np.exp(np.minimum(forecast, LARGEST_LOG)) if self.takes_log(series) else forecast
-
-    def takes_log(self, series: Series) -> bool:
-        """New history that reaches zero is forecast as it is, which works since the model is free of units."""
-        return self.log and not (series.values <= 0).any()
-
-    def _effect(self, series: Series, known: Values) -> Values:
-        slopes = self.own[self.names[series.name]] if series.name in self.names else self.shared
-        if self.log and not self.takes_log(series):
-            slopes = slopes * np.nanmean(abs(series.values))  # the slopes are shares of the level
-        return np.nan_to_num(_features(known, self.centre, self.spread, self.bent)) @ slopes
+    def _unit(self, series: Series) -> float:
+        if self.robust:
+            return self.units.get(series.name) or _size(series.values)
+        return float(np.nanmean(abs(series.values))) if self.log else 1.0
 
 
-def _features(known: Values, centre: Values, spread: Values, bent: Values) -> Values:
-    standard = (known - centre) / spread
-    return np.hstack([standard, abs(standard) * bent])
+def allows_log(x: Values) -> bool:
+    """Whether a series is positive, but for the odd bad value or closed day."""
+    return bool((x < 0).sum() <= 1 and (x <= 0).sum() <= max(FEW_ZEROS * len(x), len(x) > 20) < (x > 0).sum())
 
 
-def _slopes(rows: Values, prior: Values) -> Values:
-    """Least squares of the first column on the others. Slopes in doubt shrink to the prior."""
-    x, y = rows[:, 1:], rows[:, 0] - rows[:, 1:] @ prior
-    spare, size = len(y) - np.count_nonzero(x.any(0)), abs(y).max(initial=0)
-    if spare < 3 or not size:
-        return prior
-    inverse, y = np.linalg.pinv(x.T @ x, rcond=1e-10, hermitian=True), y / size
-    slopes = inverse @ (x.T @ y)
-    variances = np.diag(inverse) * ((y - x @ slopes) ** 2).sum() / spare
-    return np.asarray(prior + size * slopes * np.clip(1 - 4 * variances / (slopes**2 + 1e-30), 0, 1))
+def _log(x: Values) -> Values:
+    return np.log(np.where(x <= 0, LOG_FLOOR * quantile(x[x > 0], 0.5), x) if (x <= 0).any() else x)
+
+
+def _size(x: Values) -> float:
+    """The mean size of the values, which one bad value cannot move far."""
+    sizes = abs(x[~np.isnan(x)])
+    return float(np.minimum(sizes, 10 * quantile(sizes[sizes > 0], 0.5)).mean()) if sizes.any() else 1.0

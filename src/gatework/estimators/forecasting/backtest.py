@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gatework.estimators.forecasting.calendar import Calendar
+from gatework.estimators.forecasting.cycles import filled
 from gatework.estimators.forecasting.intervals import BANDS
 from gatework.estimators.forecasting.model import ForecastModel
 from gatework.estimators.forecasting.panel import Panel
-from gatework.estimators.forecasting.seasons import filled
 from gatework.estimators.forecasting.series import Series, Values
 
 Refit = Callable[[Sequence[Series]], ForecastModel]
@@ -32,7 +33,7 @@ def held_out_forecasts(panel: Panel, horizon: int, windows: int, season: int | N
         raise TooShortError(f"expected history before {windows} windows of {horizon} steps, got {steps} steps in all")
     tables = []
     for window, origin in enumerate(range(end - windows * horizon, end, horizon), 1):
-        if (table := _forecast_window(series, origin, horizon, season, fit)) is not None:
+        if (table := _forecast_window(series, panel.calendar, origin, horizon, season, fit)) is not None:
             tables.append(table.assign(window=window))
     if not tables:
         raise TooShortError("expected a series with values both before and within a held-out window, got none")
@@ -62,7 +63,7 @@ def _aligned(panel: Panel) -> list[Series]:
 
 
 def _forecast_window(
-    series: list[Series], origin: int, horizon: int, season: int | None, fit: Refit
+    series: list[Series], calendar: Calendar, origin: int, horizon: int, season: int | None, fit: Refit
 ) -> pd.DataFrame | None:
     """The rows of one window, if it has any."""
     pasts = {i: past for i, s in enumerate(series) if (past := s.between(s.start, origin))}
@@ -74,13 +75,13 @@ def _forecast_window(
     model = fit(list(pasts.values()))
     histories = [filled(pasts[i].values, model.shape.seasons) for i in scored]
     season = season or min(model.shape.seasons or [1], key=lambda m: _naive_error(histories, m, horizon))
-    bands = model.forecast([pasts[i] for i in scored])[:, :, :horizon]
+    bands = model.forecast(model.outlooks([pasts[i] for i in scored], calendar))[:, :, :horizon]
     columns = {
         "owner": np.repeat(scored, horizon),
         "from_last": [pasts[i].end - series[i].end + 1 + np.arange(horizon) for i in scored],
         "step": np.tile(np.arange(1, horizon + 1), len(scored)),
         "actual": [np.append(actual[i], np.full(horizon - len(actual[i]), np.nan)) for i in scored],
-        **dict(zip(BANDS, bands.swapaxes(0, 1), strict=True)),
+        **dict(zip(("forecast", *BANDS), bands.swapaxes(0, 1), strict=True)),
         "seasonal_naive": [np.resize(x[-season if len(x) >= season else -1 :], horizon) for x in histories],
         "scale": np.repeat([_mean_change(x, season) or np.nan for x in histories], horizon),
     }

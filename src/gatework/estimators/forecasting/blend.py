@@ -25,13 +25,27 @@ def each_rule(x: Values, steps: Ints, seasons: Sequence[int]) -> Values:
     return last + changes
 
 
-def blended(x: Values, horizon: int, seasons: Sequence[int], weights: Values) -> Values:
-    """The weighted mean of `each_rule`, at a fraction of its cost."""
-    last, total = x[:, -1:], np.zeros((len(x), horizon))
+def rule_count(seasons: Sequence[int]) -> int:
+    """How many rules there are for some seasons."""
+    return len(each_rule(np.zeros((1, 1)), np.zeros(1, np.int64), seasons))
+
+
+def blended(x: Values, horizon: int, seasons: Sequence[int], weights: Values) -> tuple[Values, Values]:
+    """The mean of `each_rule` by weights (rule, stage), at a fraction of its cost: its trend, and its seasons."""
+    last, (trend, cycles) = x[:, -1:], np.zeros((2, len(x), horizon))
+    weights = weights @ stage_shares(horizon, weights.shape[1])
     for family in families(x - last, horizon, seasons):
         own, weights = weights[: len(family.paths)], weights[len(family.paths) :]
-        total += family.summary @ np.tensordot(own, family.paths, 1) + own.sum() * family.cycles
-    return last + total
+        if own.any():
+            trend += family.summary @ (own[:, None] * family.paths).sum(0)
+            cycles += own.sum(0) * family.cycles
+    return last + trend, cycles
+
+
+def stage_shares(horizon: int, stages: int) -> Values:
+    """How much each stage of the horizon counts at each step, as (stage, step). Early stages are short."""
+    along = np.log(np.arange(1, horizon + 1)) / np.log(max(horizon, 2)) * (stages - 1)
+    return np.asarray(1 - abs(along - np.arange(stages)[:, None])).clip(0)
 
 
 def choose_weights(errors: Floats, loss: Loss, evidence: float) -> Values:

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gatework.estimators.forecasting.holidays import holiday_dates
 from gatework.estimators.forecasting.times import Ints, as_times, distinct_times, neighbours, show
 from gatework.storage import Tree
 
 DAY = 86_400_000_000  # in microseconds, the unit of every time here but the finest
+YEAR = 365.2425  # in days
 EVERY_DAY = "1111111"
 _EPOCH = np.datetime64("1970-01-01")
 
@@ -30,7 +30,7 @@ class Calendar:
     | month | a month, or each day in `slots` in it; day 31 is the last, and days roll to `weekdays` |
 
     A `lag` moves the days of months on by so many, as where a retail year ends on the Saturday nearest a month's end.
-    Holidays keep their place on the grid, as missing values, so that a week is always one season long.
+    The dates in `holidays` keep their place on the grid, as missing values, so that a week is always one season long.
     `zone` and `period` are the time zone and the pandas Period frequency that times are returned in.
     """
 
@@ -79,14 +79,19 @@ class Calendar:
         """Return each time moved by its number of grid steps."""
         return self._dressed(self._times(self.ticks(times) + steps * self.step, times))
 
+    def local_times(self, positions: Ints) -> NDArray[np.datetime64]:
+        """Return the local clock's time at each position. A month with no usual day is dated by its first."""
+        like = pd.DatetimeIndex(np.full(len(positions), _EPOCH + self.lag, "datetime64[us]"))
+        return np.asarray(self._local(self._times(np.asarray(self.origin + positions * self.step, np.int64), like)))
+
     def reach(self, horizon: int) -> int:
         """Return the most grid steps that `horizon` future times can span."""
         if not self.holidays:
             return horizon
         per_day = len(self.slots) or 1
         days = -(-horizon // per_day)
-        # Weekdays repeat every 28 years.
-        working = np.busday_offset("2022-01-01", np.arange(28 * 366 + 2 * days), "forward", self.weekdays)
+        span = np.busday_count(self.holidays[0], self.holidays[-1], self.weekdays)
+        working = np.busday_offset(self.holidays[0], np.arange(-days, span + 2 * days), "forward", self.weekdays)
         opened = np.flatnonzero(self._is_open(pd.DatetimeIndex(working)))
         return horizon + int((opened[days:] - opened[:-days]).max() - days) * per_day
 
@@ -106,6 +111,13 @@ class Calendar:
             whole, year = [span / self.step for span in spans], 365 * DAY / self.step
         lengths = [length for length in whole if length % 1 == 0] + [year]
         return tuple(round(length) for length in lengths if length >= 2)
+
+    @property
+    def year(self) -> float:
+        """How many steps make a year, or 0 without dates."""
+        per_slot = len(self.slots) or 1
+        ticks = {"month": 12 * per_slot, "workday": per_slot * self.weekdays.count("1") * YEAR / 7}
+        return (ticks | {"clock": YEAR * DAY, "elapsed": YEAR * DAY}).get(self.unit, 0) / self.step
 
     def counts(self, times: pd.Index) -> bool:
         """Whether times are of this calendar's kind: numbers, or dates."""
@@ -179,8 +191,7 @@ class Calendar:
     def _is_open(self, times: pd.Index) -> NDArray[np.bool_]:
         if not self.holidays:
             return np.ones(len(times), bool)
-        days = times.normalize()
-        return np.asarray(~days.isin(holiday_dates(self.holidays, days.min(), days.max())))
+        return ~np.isin(times.to_numpy("datetime64[D]"), np.array(self.holidays, "datetime64[D]"))
 
 
 def day_of_month(times: pd.DatetimeIndex) -> Ints:

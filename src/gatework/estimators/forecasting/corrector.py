@@ -1,15 +1,22 @@
-"""The recurrent networks, which learn what the blend of rules gets wrong."""
+"""The recurrent networks, which learn what the blend of rules gets wrong, and how sure a forecast can be.
 
+For each step they give a correction, and the logarithms of how far the 80% interval reaches below and above it.
+"""
+
+from collections.abc import Callable, Sequence
 from math import ceil
 
 import numpy as np
 
 from gatework.backends.layout import Floats
 from gatework.estimators.fitting import Fitting
-from gatework.estimators.forecasting.blend import Loss, mean_loss
+from gatework.estimators.forecasting.blend import Loss
 from gatework.estimators.forecasting.series import Values
+from gatework.estimators.forecasting.times import Ints
 from gatework.estimators.forecasting.windows import WindowShape
 from gatework.estimators.sizing import work_per_step
+from gatework.language.functions import exp, maximum, minimum
+from gatework.language.vec import Vec
 from gatework.layers import Dense, Dropout, Last
 from gatework.network import Network, Sequential
 from gatework.training.optimizers import AdamW
@@ -19,11 +26,20 @@ from gatework.training.trainer import Trainer
 FOLDS = 3
 MOST_UPDATES = 3000  # for each network
 MOST_WORK = 2.5e12  # operations, for each network
+REACH = 1.5  # of the 80% interval to either side, in mean errors, before the networks have their say
+WIDEST = 3  # the logarithm of how much they may widen or narrow it
 
 
-def frames_shape(shape: WindowShape) -> tuple[int, int]:
-    """The steps and the features that the network reads."""
-    return shape.frames, 2 * shape.frame + 1
+def frames_shape(shape: WindowShape, drivers: int = 0) -> tuple[int, int]:
+    """The steps and the features that the network reads. `drivers` counts what it sees of covariates and dates."""
+    return shape.frames, (2 + drivers) * shape.frame + 1
+
+
+def driver_frames(drivers: Values, ages: Ints, shape: WindowShape) -> Values:
+    """A series' drivers (driver, step) at some origins, a horizon ahead so that the last frames hold the future."""
+    length = shape.frames * shape.frame
+    steps = (ages[:, None] + shape.horizon + np.arange(-length, 0)).clip(0)
+    return np.asarray(drivers.T[steps]).reshape(len(ages), shape.frames, -1)
 
 
 def as_frames(x: Values, base: Values, scale: Values, shape: WindowShape) -> Floats:
@@ -50,14 +66,15 @@ def _divided(x: Values, unit: Values) -> Floats:
 
 def cross_fit(
     x: Floats, residuals: Values, progress: Values, places: int, loss: Loss, fitting: Fitting
-) -> tuple[list[Network], Values]:
+) -> tuple[list[Network], Floats]:
     """Train networks that each miss a third of every series, and predict each residual with the one that missed it.
 
     `progress` says where in its series each residual lies. `places` counts the origins that x was drawn from.
     """
+    horizon = residuals.shape[1]
     size = 32 if places < 3000 else 64 if places < 50_000 else 128  # of the cell and of a batch
-    head = Dense(residuals.shape[1], init={"W.y": 0})  # so that training starts from the blend
-    fold, held_out = np.minimum(FOLDS * progress, FOLDS).astype(np.int8), np.zeros_like(residuals)
+    head = Dense(3 * horizon, init={"W.y": 0})  # so that training starts from the blend
+    fold, held_out = np.minimum(FOLDS * progress, FOLDS).astype(np.int8), np.zeros((3, *residuals.shape), np.float32)
     networks: list[Network] = []
     with progress_bar(fitting.progress) as report:
         for k in range(FOLDS):
@@ -71,7 +88,7 @@ def cross_fit(
                 continue
             updates = min(max(60, 4 * places**0.5), MOST_UPDATES, MOST_WORK / (size * x.shape[1] * work_per_step(net)))
             epochs = max(1, round(updates / ceil(len(rows) / size)))
-            Trainer(net, loss, AdamW(5e-3, weight_decay=0.05), fitting.seed(), clip=1.0).fit(
+            Trainer(net, _LOSSES[loss], AdamW(5e-3, weight_decay=0.05), fitting.seed(), clip=1.0).fit(
                 x[rows],
                 y[rows],
                 epochs,
@@ -82,13 +99,52 @@ def cross_fit(
                 progress=False,
             )
             rows = np.flatnonzero((fold == k).any(1))
-            held_out[rows] += net(x[rows]) * (fold[rows] == k)
+            held_out[:, rows] += outputs([net], x[rows], horizon) * (fold[rows] == k)
     return networks, held_out
 
 
-def earned_trust(residuals: Values, predicted: Values, loss: Loss, evidence: float) -> float:
-    """The share of the networks' correction to apply: what did best on held-out values, less if those are few."""
-    seen = ~np.isnan(residuals)
-    residuals, predicted = residuals[seen], predicted[seen]
-    best = min(np.linspace(0, 1, 11), key=lambda share: mean_loss(residuals - share * predicted, loss))
-    return float(best * evidence / (evidence + 10))
+def outputs(networks: Sequence[Network], x: Floats, horizon: int) -> Floats:
+    """The networks' mean, as (output, window, step). Those that give only a correction leave the interval as it is."""
+    result = np.zeros((3, len(x), horizon), np.float32)
+    for net in networks:
+        given = net(x).reshape(len(x), -1, horizon).swapaxes(0, 1)
+        result[: len(given)] += given / len(networks)
+    result[1:] = result[1:].clip(-WIDEST, WIDEST)
+    return result
+
+
+def earned_trust(residuals: Values, predicted: Floats, loss: Loss, evidence: float) -> tuple[float, float]:
+    """How much of the networks' correction and widths to apply: what did best on held-out values, less if few."""
+    seen = np.flatnonzero(~np.isnan(residuals))
+    seen = seen[:: len(seen) // 300_000 + 1]
+    residuals, (correction, below, above) = residuals.ravel()[seen], predicted.reshape(3, -1)[:, seen]
+
+    def best(losses: Callable[[float], Values]) -> float:
+        return float(min(np.linspace(0, 1, 11), key=lambda share: losses(share).sum()) * evidence / (evidence + 10))
+
+    trust = best(lambda share: abs(residuals - share * correction) ** (1 if loss == "mae" else 2))
+    errors = residuals - trust * correction
+
+    def interval_losses(share: float) -> Values:
+        low, high = np.exp(share * below), np.exp(share * above)
+        reach = np.quantile(abs(errors) / np.where(errors < 0, low, high), 0.8)
+        return np.asarray(
+            0.1 * reach * (low + high) + (errors - reach * high).clip(0) + (-errors - reach * low).clip(0)
+        )
+
+    return trust, best(interval_losses)
+
+
+def _with_interval(centre: Callable[[Vec], Vec]) -> Callable[[Vec, Vec], Vec]:
+    """A loss of the correction's error, plus the pinball losses of the interval's ends."""
+
+    def loss(y: Vec, target: Vec) -> Vec:
+        steps = len(y) // 3
+        error = target - y[:steps]
+        below, above = (REACH * exp(minimum(y[k * steps : (k + 1) * steps], WIDEST)) for k in (1, 2))
+        return centre(error) + 0.1 * (below + above) + maximum(error - above, 0) + maximum(-error - below, 0)
+
+    return loss
+
+
+_LOSSES = {"mae": _with_interval(abs), "mse": _with_interval(lambda error: 0.5 * error**2)}

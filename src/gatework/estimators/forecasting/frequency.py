@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gatework.estimators.forecasting.calendar import DAY, EVERY_DAY, Calendar, day_of_month, month_days
-from gatework.estimators.forecasting.holidays import find_holidays
+from gatework.estimators.forecasting.holidays import find_closures
 from gatework.estimators.forecasting.times import Ints, distinct_times, neighbours, show
 
 Pairs = tuple[Ints, Ints]  # indices of successive times within a series
@@ -120,7 +120,7 @@ def _working(local: pd.DatetimeIndex, pairs: Pairs) -> Calendar | None:
             return None
     elif weekdays == EVERY_DAY:
         return None
-    holidays = find_holidays(days, weekdays) if weekdays != EVERY_DAY else ()
+    holidays = find_closures(days, weekdays) if weekdays != EVERY_DAY else ()
     return Calendar("workday", slots=slots, weekdays=weekdays, holidays=holidays)
 
 

@@ -1,31 +1,74 @@
-"""The forecast itself: blend of rules + scale × (trust × the networks' correction + an interval's offset)."""
+"""The forecast itself: effects + blend of rules + scale × (the networks' correction + a quantile's offset)."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from math import prod
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from gatework.backends.layout import Floats
 from gatework.estimators.fitting import Fitting
-from gatework.estimators.forecasting.adjustment import Adjustment
-from gatework.estimators.forecasting.blend import Loss, blended
+from gatework.estimators.forecasting import clock
+from gatework.estimators.forecasting.adjustment import Adjusted, Adjustment
+from gatework.estimators.forecasting.blend import blended
 from gatework.estimators.forecasting.calendar import Calendar
-from gatework.estimators.forecasting.corrector import as_frames, cross_fit, earned_trust, frames_shape
-from gatework.estimators.forecasting.intervals import band_offsets
-from gatework.estimators.forecasting.seasons import filled, find_seasons
+from gatework.estimators.forecasting.corrector import (
+    as_frames,
+    cross_fit,
+    driver_frames,
+    earned_trust,
+    frames_shape,
+    outputs,
+)
+from gatework.estimators.forecasting.dates import days_in_step
+from gatework.estimators.forecasting.demand import order_sizes, steps_stopped, while_active
+from gatework.estimators.forecasting.holidays import Holidays
+from gatework.estimators.forecasting.intervals import (
+    BANDS,
+    LEVELS,
+    demand_class,
+    demand_ratios,
+    error_growth,
+    interpolation,
+    quantile_offsets,
+)
+from gatework.estimators.forecasting.seasons import find_seasons
 from gatework.estimators.forecasting.series import Series, Values
-from gatework.estimators.forecasting.trials import choose_blend
+from gatework.estimators.forecasting.times import Ints
+from gatework.estimators.forecasting.trials import LOSSES, choose_blend, log_is_better
 from gatework.estimators.forecasting.windows import Origins, WindowShape
 from gatework.network import Network
-from gatework.storage import Tree
 
 MOST_ORIGINS = 100_000
 MOST_NUMBERS = 80_000_000  # in the networks' examples
 FEWEST_ORIGINS = 30  # for a network
+FEW_HORIZONS = 3  # in a history that halves the trust in the networks
 LARGEST_RESIDUAL = 100  # in units of the window's scale
 WIDEST_LOG = 4  # an interval ends within about fifty times the forecast
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The networks, whose outputs are in units of `growth` times a window's scale."""
+
+    networks: list[Network]
+    growth: Values  # at each step
+    is_mean: bool  # whether they aim at the mean, and so suit intermittent demand
+
+
+class Outlook(NamedTuple):
+    """One series' forecast in its adjusted units, by step."""
+
+    series: Series
+    adjusted: Adjusted
+    trend: Values
+    cycles: Values
+    correction: Values
+    reach: Values  # (2, step): the units of the offsets below and above
+    floor: float
+    stopped: bool
+    steps: Ints  # those that are asked for
 
 
 @dataclass(frozen=True)
@@ -33,80 +76,153 @@ class ForecastModel:
     """All that is learned. A forecast is a function of this and of a series' last window."""
 
     shape: WindowShape
+    spare: int  # steps of the horizon that a clock change may skip; 0 unless series are laid on the local clock
     adjustment: Adjustment
-    weights: Values  # of the rules
-    networks: list[Network]
-    trust: float
-    offsets: Values  # (band, step)
+    weights: Values  # (kind of demand, rule, stage of the horizon)
+    correction: Correction
+    trust: float  # in the networks' correction
+    spread_trust: float  # in their intervals
+    levels: Values
+    offsets: Values  # (level, step)
+    ratios: Values  # (class of intermittent demand, level)
     signed: list[str]  # the series that have been negative
 
     @classmethod
-    def fit(cls, panel: Sequence[Series], horizon: int, calendar: Calendar, fitting: Fitting) -> Self:
+    def fit(
+        cls, panel: Sequence[Series], horizon: int, calendar: Calendar, holidays: Holidays, fitting: Fitting
+    ) -> Self:
         """Learn to forecast `horizon` times, which holidays may spread over more steps of the calendar's grid."""
-        raw = [s.values for s in panel]
-        shape = WindowShape.choose(calendar.reach(horizon), find_seasons(raw, calendar.seasons), max(map(len, raw)))
-        origins, places = Origins.sample(raw, shape, _most_origins(shape, fitting), fitting.rng)
+        seasons, horizon = find_seasons([s.values for s in panel], calendar.seasons), calendar.reach(horizon)
+        if 0 < days_in_step(calendar) < 14:  # the year is then no whole number of steps, and is among the effects
+            seasons = tuple(season for season in seasons if abs(season / calendar.year - 1) > 0.02)
+        panel = [replace(s, known=s.known[: len(s.values)]) for s in panel]
+        spare = clock.spare_steps(calendar) if clock.follows_clock(panel, calendar, seasons) else 0
+        if spare:
+            panel, calendar, _ = clock.on_clock(panel, calendar, horizon)
+        signed, panel = [s.name for s in panel if is_signed(s.values)], [while_active(s, seasons) for s in panel]
+        year = calendar.year if calendar.year < 400 else 0
+        shape = WindowShape.choose(horizon + spare, seasons, max(len(s.values) for s in panel), year)
+
+        adjustment, adjusted = Adjustment.fit(
+            log_is_better(panel, shape, fitting.rng), panel, calendar, seasons, holidays
+        )
+        weights = choose_blend(panel, adjusted, shape, fitting.rng)
+        targets = [a.targets for a in adjusted]
+        origins, places = Origins.sample(targets, shape, _most_origins(shape, adjustment, fitting), fitting.rng)
         evidence = max(places, 1) / shape.horizon  # how many separate horizons the past holds
-        # Absolute error aims at the median, which for an intermittent series is a useless zero.
-        loss: Loss = "mse" if 2 * sum((x == 0).sum() for x in raw) > sum(map(len, raw)) else "mae"
-        adjustment, weights = choose_blend(panel, origins, shape, loss, evidence)
-
-        adjusted = [adjustment.apply(s) for s in panel]
-        base, scale, frames = _read_windows(adjusted, origins, shape, weights)
-        residuals = (origins.futures(adjusted, shape.horizon) - base) / np.where(scale > 0, scale, np.nan)
+        # Series share their good and bad years, so a short history is little proof however many there are.
+        span = float(np.median(origins.lengths[origins.owner])) / shape.horizon if len(origins) else 1
+        trend, cycles, scale, frames = _read_windows(panel, calendar, adjustment, adjusted, origins, shape, weights)
+        residuals = (origins.futures(targets, shape.horizon) - trend - cycles) / np.where(scale > 0, scale, np.nan)
         residuals = residuals.clip(-LARGEST_RESIDUAL, LARGEST_RESIDUAL)
+        lumpy = np.array([a.intermittent for a in adjusted])[origins.owner]
+        is_mean, growth = bool(2 * lumpy.sum() > len(lumpy)), error_growth(residuals, evidence)
         networks: list[Network] = []
-        trust = 0.0
+        trust, spread_trust, reach = 0.0, 0.0, np.ones(1)
         if len(origins) >= FEWEST_ORIGINS and (abs(residuals) > 1e-6).any():
-            networks, held_out = cross_fit(frames, residuals, origins.progress(shape), places, loss, fitting)
-            trust = earned_trust(residuals, held_out, loss, evidence)
-            residuals -= trust * held_out
-        signed = [s.name for s in panel if (s.values < 0).any()]
-        return cls(shape, adjustment, weights, networks, trust, band_offsets(residuals, evidence), signed)
+            wanted = np.where(lumpy[:, None] > is_mean, np.nan, residuals / growth)
+            networks, held_out = cross_fit(frames, wanted, origins.progress(shape), places, LOSSES[is_mean], fitting)
+            trust, spread_trust = earned_trust(wanted, held_out, LOSSES[is_mean], evidence)
+            trust /= 1 + (FEW_HORIZONS / span) ** 2
+            residuals -= trust * growth * held_out[0] * ~np.isnan(wanted)
+            reach = np.exp(spread_trust * np.where(residuals < 0, held_out[1], held_out[2]))
+        steady = (residuals / reach)[~lumpy] * (1 + adjustment.effects.optimism)
+        offsets = quantile_offsets(steady, evidence * len(steady) / max(1, len(lumpy)), span)
+        actual = origins.futures([s.values for s in panel], shape.horizon)[lumpy]
+        sizes = origins.latest([order_sizes(s.values) for s in panel])[lumpy, None]
+        ratios = demand_ratios(actual, actual - (residuals * scale)[lumpy], sizes)
+        correction = Correction(networks, growth, is_mean)
+        return cls(shape, spare, adjustment, weights, correction, trust, spread_trust, LEVELS, offsets, ratios, signed)
 
-    def forecast(self, panel: Sequence[Series]) -> Values:
-        """The bands after the end of each series, as (series, band, step)."""
-        tails, signed = [s.tail(self.shape.window) for s in panel], set(self.signed)
-        adjusted = [self.adjustment.apply(s) for s in tails]
-        base, scale, frames = _read_windows(adjusted, Origins.at_ends(adjusted), self.shape, self.weights)
-        if self.trust:
-            base += scale * self.trust * np.mean([net(frames) for net in self.networks], axis=0)
-        bands = np.empty((len(panel), *self.offsets.shape))
-        for i, (whole, tail) in enumerate(zip(panel, tails, strict=True)):
-            logs = self.adjustment.takes_log(tail)
-            if len(tail.values) == 1:  # it shows no change, so suppose one of a tenth
-                scale[i] = 0.1 if logs else 0.1 * abs(tail.values)
-            spread = np.clip(scale[i] * self.offsets, -WIDEST_LOG, WIDEST_LOG) if logs else scale[i] * self.offsets
-            floor = -np.inf if whole.name in signed or (whole.values < 0).any() else 0
-            bands[i] = np.maximum(self.adjustment.undo(tail, base[i] + spread), floor)
-        return bands
+    @property
+    def networks(self) -> list[Network]:
+        """Those that correct the blend."""
+        return self.correction.networks
 
-    def to_tree(self) -> Tree:
-        """The model as JSON data and arrays."""
-        networks = [net.to_tree() for net in self.networks]
-        return vars(self) | {"shape": asdict(self.shape), "adjustment": vars(self.adjustment), "networks": networks}
+    def forecast(self, outlooks: Sequence[Outlook], quantiles: Sequence[float] = ()) -> Values:
+        """What follows each series, as (series, column, step): the forecast, `BANDS`, then the quantiles."""
+        levels = np.array([*BANDS.values(), *quantiles])
+        between = interpolation(self.levels, levels)
+        offsets, ratios = between @ self.offsets, (self.ratios @ between.T).clip(0)
+        result = np.zeros((len(outlooks), 1 + len(levels), self.shape.horizon - self.spare))
+        for rows, o in zip(result, outlooks, strict=True):
+            if o.stopped:
+                continue
+            centre = o.trend + o.cycles + o.correction
+            forecast = np.maximum(o.adjusted.undo(centre), o.floor)
+            if o.adjusted.intermittent:
+                x = o.series.values
+                others = forecast * ratios[demand_class(forecast, order_sizes(x)[-1:])].T
+                others = others if np.nansum(x % 1) else others.round()
+            else:
+                spread = offsets * np.where(offsets < 0, *o.reach)
+                spread = spread.clip(-WIDEST_LOG, WIDEST_LOG) if o.adjusted.log else spread
+                others = np.maximum(o.adjusted.undo(centre + spread), o.floor)
+            # The mean of rare demand can lie outside its quantiles, but an interval should hold its forecast.
+            others[0:4:2], others[1:4:2] = np.minimum(others[0:4:2], forecast), np.maximum(others[1:4:2], forecast)
+            rows[:] = np.vstack([forecast, others])[:, o.steps]
+        return result
 
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        """The reverse of `to_tree`."""
-        parts: Tree = {"shape": WindowShape(**tree["shape"]), "adjustment": Adjustment(**tree["adjustment"])}
-        parts["networks"] = [Network.from_tree(net) for net in tree["networks"]]
-        return cls(**tree | parts)
+    def outlooks(self, panel: Sequence[Series], calendar: Calendar) -> list[Outlook]:
+        """Read the last window of each series."""
+        shape, robust, signed = self.shape, self.adjustment.robust, set(self.signed)
+        tails = [s.tail(shape.window) for s in panel]
+        steps = np.tile(np.arange(shape.horizon - self.spare), (len(panel), 1))
+        if self.spare and calendar.unit == "elapsed":
+            tails, calendar, steps = clock.on_clock(tails, calendar, shape.horizon - self.spare)
+        adjusted = list(self.adjustment.apply(tails, calendar, shape.seasons, shape.horizon))
+        ends = Origins.at_ends([s.values for s in tails])
+        trend, cycles, scale, frames = _read_windows(
+            tails, calendar, self.adjustment, adjusted, ends, shape, self.weights
+        )
+        given = outputs(self.networks if self.trust or self.spread_trust else [], frames, shape.horizon).astype(float)
+        outlooks = []
+        for i, (whole, s, a) in enumerate(zip(panel, tails, adjusted, strict=True)):
+            applies = self.correction.is_mean or not a.intermittent
+            correction = scale[i] * self.trust * applies * self.correction.growth * given[0, i]
+            if len(s.values) == 1:  # it shows no change, so suppose one of a tenth
+                scale[i] = 0.1 if a.log else 0.1 * abs(s.values)
+            reach = scale[i] * np.exp(self.spread_trust * given[1:, i])
+            floor = -np.inf if whole.name in signed or is_signed(whole.values) else 0
+            stopped = robust and bool(steps_stopped(s.values, shape.seasons))
+            outlooks.append(Outlook(s, a, trend[i], cycles[i], correction, reach, floor, stopped, steps[i]))
+        return outlooks
 
 
-def _most_origins(shape: WindowShape, fitting: Fitting) -> int:
+def is_signed(x: Values) -> bool:
+    """Whether a series has been negative."""
+    return bool((x < 0).any())
+
+
+def _most_origins(shape: WindowShape, adjustment: Adjustment, fitting: Fitting) -> int:
     """As many as fit into memory, and into a fifth of the time."""
     affordable = max(1000, fitting.work(0.2) / (2000 * (shape.window + 10 * shape.horizon)))
-    return int(min(MOST_ORIGINS, MOST_NUMBERS / (prod(frames_shape(shape)) + 10 * shape.horizon), affordable))
+    numbers = prod(frames_shape(shape, adjustment.effects.driver_count)) + 16 * shape.horizon
+    return int(min(MOST_ORIGINS, MOST_NUMBERS / numbers, affordable))
 
 
 def _read_windows(
-    panel: Sequence[Values], origins: Origins, shape: WindowShape, weights: Values
-) -> tuple[Values, Values, Floats]:
-    """At each origin: the blend's forecast, the window's scale, and the network's input."""
-    base, scale = np.empty((len(origins), shape.horizon)), np.empty((len(origins), 1))
-    frames = np.empty((len(origins), *frames_shape(shape)), np.float32)
-    for rows, x in origins.pasts([filled(x, shape.seasons) for x in panel], shape):
-        base[rows], scale[rows] = blended(x, shape.horizon, shape.seasons, weights), shape.scale(x)
-        frames[rows] = as_frames(x, base[rows], scale[rows], shape)
-    return base, scale, frames
+    panel: Sequence[Series],
+    calendar: Calendar,
+    adjustment: Adjustment,
+    adjusted: Sequence[Adjusted],
+    origins: Origins,
+    shape: WindowShape,
+    weights: Values,
+) -> tuple[Values, Values, Values, Floats]:
+    """At each origin: the blend's trend and seasons, the window's scale, and the networks' input."""
+    (trend, cycles), scale = np.empty((2, len(origins), shape.horizon)), np.empty((len(origins), 1))
+    frames = np.empty((len(origins), *frames_shape(shape, adjustment.effects.driver_count)), np.float32)
+    kinds, own = np.array([a.intermittent for a in adjusted])[origins.owner], frames_shape(shape)[1]
+    for rows, windows in origins.pasts([a.repair.values for a in adjusted], shape):
+        for kind in np.unique(kinds[rows]):
+            some, x = rows[kinds[rows] == kind], windows[kinds[rows] == kind]
+            trend[some], cycles[some] = blended(x, shape.horizon, shape.seasons, weights[int(kind)])
+        scale[rows] = shape.scale(windows)
+        frames[rows, :, :own] = as_frames(windows, trend[rows] + cycles[rows], scale[rows], shape)
+    if frames.shape[2] > own:
+        drivers = adjustment.effects.drivers(panel, calendar, shape.horizon)
+        for rows, each in zip(origins.by_owner(), drivers, strict=True):
+            if len(rows):
+                frames[rows, :, own:] = driver_frames(each, origins.age[rows], shape)
+    return trend, cycles, scale, frames

@@ -1,5 +1,6 @@
 """Series on a grid, and their forecasts as a table."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
@@ -8,7 +9,6 @@ import pandas as pd
 
 from gatework.estimators.forecasting.calendar import Calendar
 from gatework.estimators.forecasting.columns import Columns, plain
-from gatework.estimators.forecasting.intervals import BANDS
 from gatework.estimators.forecasting.periods import Spacing
 from gatework.estimators.forecasting.series import Series, Values, pack, unpack
 from gatework.estimators.forecasting.times import as_times, show
@@ -36,7 +36,7 @@ class Panel:
         ahead = [np.isfinite(s.known[len(s.values) :]).all(axis=1).sum() for s in self.series if self.columns.known]
         return int(min(filter(None, ahead), default=0))
 
-    def tabulate(self, bands: Values, horizon: int) -> pd.DataFrame:
+    def tabulate(self, bands: Values, horizon: int, names: Sequence[str]) -> pd.DataFrame:
         """The rows of a forecast (series, band, step of the grid). Its covariates must all have been given."""
         times, steps = self.calendar.future(self.last, horizon)
         for i, s in enumerate(self.series if self.columns.known else ()):
@@ -48,7 +48,7 @@ class Panel:
                 )
         chosen = np.take_along_axis(bands, steps[:, None] - 1, axis=2)
         labels = {name: values.repeat(horizon) for name, values in self.labels().items()}
-        return pd.DataFrame(labels | {"time": times} | {name: chosen[:, i].ravel() for i, name in enumerate(BANDS)})
+        return pd.DataFrame(labels | {"time": times} | {name: chosen[:, i].ravel() for i, name in enumerate(names)})
 
     def labels(self) -> dict[str, pd.Index]:
         """The columns that tell the series apart in a result, with an entry for each."""

@@ -10,6 +10,9 @@ from gatework.estimators.forecasting.series import Values
 
 CYCLE_DECAYS = (0.0, 0.5, 0.8, 1.0)  # the weight of a cycle, relative to the next one's
 LEVEL_DECAYS = (0.0, 0.5, 0.8, 0.95, 1.0)  # the same for a step
+SLOW_DECAYS = (0.3, 0.9)  # the same for a level that fades by the cycle
+MEDIAN_SPANS = (3, 7, 15, 31, 91, 365)  # steps
+STEADY_MEAN = 3  # the rule that has no season and no trend, and a level that fades by 0.95
 HARMONICS = 6  # that a smoothed cycle keeps
 
 
@@ -26,16 +29,19 @@ def families(x: Values, horizon: int, seasons: Sequence[int]) -> Iterator[Family
     length, cycles = x.shape[1], np.zeros((len(x), horizon))
     weights, paths = _trends(length, horizon, 1)
     yield Family(x @ weights, paths, cycles)
-    for season in seasons:
-        weights, paths = _trends(length, horizon, seasons[0])
+    weights, paths = _trends(length, horizon, seasons[0] if seasons else 1)
+    # After the last of several seasons the first comes again, for what the latest days add to the usual week.
+    for season in [*seasons, *seasons[: len(seasons) > 1]]:
         summary, future = x @ weights, np.arange(horizon) % season
         # Statistics are linear, so a cycle's share in them is found without taking it from every step.
         by_phase = np.pad(weights, ((-length % season, 0), (0, 0))).reshape(-1, season, weights.shape[1]).sum(0)
         shapes = _mean_cycles(x, season)
         for shape in [*shapes, *(_smoothed(shapes[2:]) if season > 4 * HARMONICS else ())]:
             yield Family(summary - shape @ by_phase, paths, cycles + shape[:, future])
-        if season != seasons[-1]:
-            x, cycles = x - shapes[-1][:, np.arange(-length, 0) % season], cycles + shapes[-1][:, future]
+        x, cycles = x - shapes[-1][:, np.arange(-length, 0) % season], cycles + shapes[-1][:, future]
+    # Medians, which bursts do not lift as they do means.
+    medians = [np.median(x[:, -span:], axis=1) for span in MEDIAN_SPANS]
+    yield Family(np.column_stack(medians), np.eye(len(medians))[:, :, None] * np.ones(horizon), cycles)
 
 
 def _fading(length: int, decays: Sequence[float]) -> Values:
@@ -62,17 +68,19 @@ def _smoothed(shapes: Values) -> Values:
 
 @lru_cache(64)
 def _trends(length: int, horizon: int, lag: int) -> tuple[Values, Values]:
-    """The weights (step, statistic) that give five levels and two slopes, and the paths that rules draw from those."""
-    level_weights = _fading(length, LEVEL_DECAYS)
+    """The weights (step, statistic) that give levels and two slopes, and the paths that rules draw from those."""
+    level_weights = _fading(length, (*LEVEL_DECAYS, *(1 - (1 - decay) / max(lag, 4) for decay in SLOW_DECAYS)))
     changes = _fading(max(0, length - lag), (1, 1 - 0.25 / lag)) / lag
     padding = np.zeros((length - len(changes), 2))
     slope_weights = np.vstack([padding, changes]) - np.vstack([changes, padding])
 
-    *levels, steady, recent = np.eye(len(LEVEL_DECAYS) + 2)[:, :, None]
+    *levels, days, weeks, steady, recent = np.eye(level_weights.shape[1] + 2)[:, :, None]
     ahead, ages = np.arange(1, horizon + 1), np.arange(length)[::-1] @ level_weights
     damping = np.cumsum((1 - 0.1 / lag) ** ahead)
     flat = [level * np.ones(horizon) for level in levels]
-    drifting = [level + steady * (age + ahead) for level, age in zip(levels, ages, strict=True)]
+    drifting = [level + steady * (age + ahead) for level, age in zip(levels, ages, strict=False)]
     damped = [level + recent * (age + damping) for level, age in zip(levels[:3], ages, strict=False)]
     reverting = [slow + (levels[0] - slow) * rate**ahead for rate in (0.6, 0.9) for slow in levels[3:]]
-    return np.hstack([level_weights, slope_weights]), np.array(flat + drifting + damped + reverting)
+    slow = [level * np.ones(horizon) for level in (days, weeks)]
+    slow += [level + (levels[1] - level) * 0.5 ** (ahead / max(lag, 4)) for level in (days, weeks)]
+    return np.hstack([level_weights, slope_weights]), np.array(flat + drifting + damped + reverting + slow)

@@ -1,9 +1,11 @@
-"""Finding the seasons of a panel, and filling gaps in keeping with them."""
+"""Finding the seasons of a panel."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gatework.estimators.forecasting.anomalies import repaired
+from gatework.estimators.forecasting.cycles import detrended, filled, repeated, swing
 from gatework.estimators.forecasting.series import Values
 
 LONGEST = 1500
@@ -15,17 +17,22 @@ MOST_STEPS = 20_000  # of each
 def find_seasons(panel: Sequence[Values], candidates: Sequence[int]) -> tuple[int, ...]:
     """The lengths of the cycles that the series share: the calendar's candidates, or else up to two others."""
     examined = [x for x in panel if len(x) >= 8]
-    examined = [_standardised(filled(x)[-MOST_STEPS:]) for x in examined[:: len(examined) // MOST_SERIES + 1]]
+    examined = [x[-MOST_STEPS:] for x in examined[:: len(examined) // MOST_SERIES + 1]]
+    if candidates:  # without any, a season's peaks could be taken for outliers
+        examined = [
+            repaired(x, [m for m in candidates if 2 * m <= len(x)], (x == 0).mean() > 0.5).values for x in examined
+        ]
+    examined = [_standardised(filled(x)) for x in examined]
     seasons: list[int] = []
 
     def keep_if_strong(season: int, least: float, deviations: float) -> None:
         long = [x for x in examined if len(x) >= 2 * season]
         if not long or 2 * len(long) < len(examined):
             return
-        strength = np.mean([_autocorrelation(_swing(x, season))[season] for x in long])
+        strength = np.mean([_autocorrelation(swing(x, season))[season] for x in long])
         if strength > max(least, deviations / np.sqrt(sum(len(x) - season for x in long))):
             seasons.append(season)
-            examined[:] = [x - _repeated(_swing(x, season), season) for x in long]
+            examined[:] = [x - repeated(swing(x, season), season) for x in long]
 
     for season in candidates:
         if season <= LONGEST:
@@ -35,49 +42,18 @@ def find_seasons(panel: Sequence[Values], candidates: Sequence[int]) -> tuple[in
     for _ in range(2):
         for season in sorted(set(_peaks(examined))):
             if all(season >= 3 * other or 3 * season <= other for other in seasons):
-                keep_if_strong(season, 0.2, 3)
+                keep_if_strong(season, 0.2 / len(examined) ** 0.25, 3)
     if not candidates and len(seasons) == 1 and seasons[0] in LIKELY_DAYS:
         keep_if_strong(7 * seasons[0], 0, 0.5)
     return tuple(sorted(seasons))
 
 
-def filled(x: Values, seasons: Sequence[int] = ()) -> Values:
-    """A series whose gaps are bridged by straight lines, with its seasons laid over them."""
-    missing = np.isnan(x)
-    if not missing.any():
-        return x
-    steps, cycles = np.arange(len(x)), np.zeros(len(x))
-
-    def bridged() -> Values:
-        return np.asarray(np.interp(steps, steps[~missing], (x - cycles)[~missing]))
-
-    for season in seasons:
-        if len(x) >= 2 * season:
-            cycles += _repeated(np.where(missing, np.nan, _swing(bridged(), season)), season)
-    return np.where(missing, np.clip(bridged() + cycles, np.nanmin(x), np.nanmax(x)), x)
-
-
 def _standardised(x: Values) -> Values:
+    """Scaled to a deviation of 1, once the few most extreme values have been drawn in."""
+    low, high = np.sort(x)[[1 + len(x) // 500, -2 - len(x) // 500]]
+    x = x.clip(low - (high - low) / 4, high + (high - low) / 4)
     x = (x - x[0]) / (np.ptp(x) or 1)  # first, so that no square overflows
     return np.asarray(x / (x.std() or 1))
-
-
-def _detrended(x: Values) -> Values:
-    steps = np.linspace(-1, 1, len(x))
-    return np.asarray(x - x.mean() - steps * (steps @ x) / (steps @ steps))
-
-
-def _swing(x: Values, season: int) -> Values:
-    """What is left of x without its trend and its moving average over one season."""
-    x = _detrended(x)
-    sums = np.pad(x, (season // 2 + 1, (season - 1) // 2), "symmetric").cumsum()
-    return np.asarray(x - (sums[season:] - sums[:-season]) / season)
-
-
-def _repeated(x: Values, season: int) -> Values:
-    """The mean cycle of the values that are there, repeated over the length of x."""
-    phase, seen = np.arange(len(x)) % season, ~np.isnan(x)
-    return np.asarray(np.bincount(phase, np.where(seen, x, 0)) / np.maximum(np.bincount(phase, seen), 1))[phase]
 
 
 def _autocorrelation(x: Values) -> Values:
@@ -92,10 +68,10 @@ def _peaks(panel: Sequence[Values]) -> Iterator[int]:
 
     lags = min(int(np.median([len(x) for x in panel])) // 3 + 2, LONGEST)
     long = [x for x in panel if len(x) > lags]
-    for views in ([np.diff(x) for x in long], [_detrended(x) for x in long]):
+    for views in ([np.diff(x) for x in long], [detrended(x) for x in long]):
         curve = np.mean([_autocorrelation(x)[:lags] for x in views], axis=0)
         found, shape = find_peaks(curve, height=0, prominence=0.1)
         if len(found):
             rough = int(found[np.argmax(curve[found] + shape["prominences"] / 2)])
             near = range(max(2, rough - 1 - rough // 30), rough + 2 + rough // 30)
-            yield max(near, key=lambda season: sum(_repeated(_detrended(x), season).var() for x in long[:20]))
+            yield max(near, key=lambda season: sum(repeated(detrended(x), season).var() for x in long[:20]))

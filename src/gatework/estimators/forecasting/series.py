@@ -57,6 +57,17 @@ class Series:
         return ahead
 
 
+def spread_over(panel: Sequence[Series], most: int) -> Sequence[Series]:
+    """Every so many series, to make about `most` values."""
+    return panel[:: -(-sum(len(s.values) for s in panel) // most)]
+
+
+def quantile(x: Values, level: float) -> float:
+    """The value of nearest rank, at a tenth of the overhead of NumPy's, which is paid for each series."""
+    rank = round(level * (len(x) - 1))
+    return float(np.partition(x, rank)[rank])
+
+
 def pack(panel: Sequence[Series]) -> Tree:
     """Series as JSON data and two arrays."""
     known = [s.known if s.known.size else s.known[:0] for s in panel]  # `load` refuses a long array of nothing
@@ -70,6 +81,12 @@ def pack(panel: Sequence[Series]) -> Tree:
 def unpack(tree: Tree) -> list[Series]:
     """The reverse of `pack`."""
     ids, targets, starts, lengths, known_lengths = zip(*tree["series"], strict=True)
+    if (sum(lengths), sum(known_lengths)) != (len(tree["values"]), len(tree["known"])) or min(
+        *lengths, *known_lengths
+    ) < 0:
+        raise ValueError(
+            f"expected {sum(lengths)} values of the series and their covariates, got {len(tree['values'])}"
+        )
     values = np.split(tree["values"], np.cumsum(lengths)[:-1])
     known = np.split(tree["known"], np.cumsum(known_lengths)[:-1])
     return list(map(Series, ids, targets, values, known, starts))

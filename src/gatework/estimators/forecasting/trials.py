@@ -1,59 +1,98 @@
-"""Trying the rules on the past, to choose an adjustment and the weights of the blend."""
+"""Trying the rules on the past, to choose whether to take logarithms, and the weights of the blend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gatework.backends.layout import Floats
-from gatework.estimators.forecasting.adjustment import Adjustment
-from gatework.estimators.forecasting.blend import Loss, choose_weights, each_rule, mean_loss
-from gatework.estimators.forecasting.seasons import filled
-from gatework.estimators.forecasting.series import Series, Values
+from gatework.estimators.forecasting.adjustment import Adjusted, Adjustment, allows_log
+from gatework.estimators.forecasting.blend import Loss, choose_weights, each_rule, mean_loss, rule_count, stage_shares
+from gatework.estimators.forecasting.calendar import Calendar
+from gatework.estimators.forecasting.cycles import filled
+from gatework.estimators.forecasting.rules import STEADY_MEAN
+from gatework.estimators.forecasting.series import Series, Values, spread_over
+from gatework.estimators.forecasting.times import Ints
 from gatework.estimators.forecasting.windows import Origins, WindowShape
 
+MOST_VALUES = 200_000  # in the series that logarithms are tried on
 MOST_ORIGINS = 10_000
 MOST_NUMBERS = 15_000_000  # in their windows and futures
 JUDGED_STEPS = 12  # of the horizon; neighbouring steps would tell little more
+STAGES = 3  # of the horizon, each with weights of its own
+LOSSES: tuple[Loss, Loss] = ("mae", "mse")  # for steady and intermittent demand, whose median is a useless zero
+
+
+def log_is_better(panel: Sequence[Series], shape: WindowShape, rng: np.random.Generator) -> bool:
+    """Whether the rules do better on logarithms. Dates take long to learn, and are left out of this trial."""
+    panel, undated = spread_over(panel, MOST_VALUES), Calendar()
+    if 2 * sum(allows_log(s.values) for s in panel) <= len(panel):
+        return False
+    trials = [Adjustment.fit(log, panel, undated, shape.seasons, {})[1] for log in (False, True)]
+    targets = [plain.targets + 0 * logged.targets for plain, logged in zip(*trials, strict=True)]  # known in both
+    origins, places, steps, judged = _cases(targets, shape, 0.5, rng)
+    panel = [
+        replace(s, values=s.values + 0 * known) if np.isfinite(known).any() else s
+        for s, known in zip(panel, targets, strict=True)
+    ]
+    losses = []
+    for adjusted in trials:
+        errors = _where(_rule_errors(panel, adjusted, origins, shape, steps), judged)
+        weights = choose_weights(errors, "mae", max(places, 1) / shape.horizon)
+        losses.append(mean_loss(weights.astype(np.float32) @ errors, "mae"))
+    return losses[1] < losses[0]
 
 
 def choose_blend(
-    panel: Sequence[Series], origins: Origins, shape: WindowShape, loss: Loss, evidence: float
-) -> tuple[Adjustment, Values]:
-    """The adjustment, and the weights of the rules after it, that did best from some origins."""
-    origins = origins.first(min(MOST_ORIGINS, MOST_NUMBERS // (shape.window + shape.horizon)))
-    trials = []
-    for adjustment in _adjustments(panel, shape):
-        errors = _rule_errors(panel, adjustment, origins, shape)
-        weights = choose_weights(errors, loss, evidence)
-        # Each slope was fitted on these very values, and so flatters the loss (Akaike's final prediction error).
-        optimism = 1 + 2 * adjustment.slopes_fitted / sum(len(s.values) for s in panel)
-        trials.append((mean_loss(weights.astype(np.float32) @ errors, loss) * optimism, adjustment, weights))
-    return min(trials, key=lambda trial: trial[0])[1:]
+    panel: Sequence[Series], adjusted: Sequence[Adjusted], shape: WindowShape, rng: np.random.Generator
+) -> Values:
+    """The weights of the rules, as (kind of demand, rule, stage of the horizon)."""
+    origins, places, steps, judged = _cases([a.targets for a in adjusted], shape, 1, rng)
+    errors, kinds = _rule_errors(panel, adjusted, origins, shape, steps), np.array([a.intermittent for a in adjusted])
+    weights = np.zeros((len(LOSSES), len(errors), STAGES))
+    for kind, loss in enumerate(LOSSES):
+        cases = judged & (kinds[origins.owner, None] == kind)
+        if kind and not cases.any():
+            weights[kind, STEADY_MEAN] = 1
+            continue
+        evidence = max(places * cases.any(1).sum() / max(1, len(cases)), 1) / shape.horizon  # in separate horizons
+        whole = choose_weights(_where(errors, cases), loss, evidence)
+        for stage, share in enumerate(stage_shares(shape.horizon, STAGES)[:, steps]):
+            within = _where(errors, cases & (share >= 0.5))
+            own = choose_weights(within, loss, evidence) if within.size else whole
+            weights[kind, :, stage] = whole + (own - whole) * evidence / (evidence + 30)
+    return weights
 
 
-def _adjustments(panel: Sequence[Series], shape: WindowShape) -> list[Adjustment]:
-    """Those worth trying, the plainest first."""
-    covariates = panel[0].known.shape[1]
-    logs = [False] if any((s.values <= 0).any() for s in panel) else [False, True]
-    plain = [Adjustment.without_effects(log, covariates) for log in logs]
-    return plain + [Adjustment.with_effects(log, panel, shape.lag) for log in logs if covariates]
-
-
-def _rule_errors(panel: Sequence[Series], adjustment: Adjustment, origins: Origins, shape: WindowShape) -> Floats:
-    """As (rule, case), in units of each series' usual change."""
-    raw, adjusted = [s.values for s in panel], [adjustment.apply(s) for s in panel]
+def _cases(
+    targets: Sequence[Values], shape: WindowShape, effort: float, rng: np.random.Generator
+) -> tuple[Origins, int, Ints, NDArray[np.bool_]]:
+    """Some origins, how many there could be, the steps to judge, and which of those have a value."""
+    most = effort * min(MOST_ORIGINS, MOST_NUMBERS // (shape.window + shape.horizon))
+    origins, places = Origins.sample(targets, shape, int(most), rng)
     steps = np.unique(np.linspace(0, shape.horizon - 1, JUDGED_STEPS).round().astype(np.int64))
-    truth, wanted = (origins.futures(each, shape.horizon)[:, steps] for each in (raw, adjusted))
+    return origins, places, steps, ~np.isnan(origins.futures(targets, shape.horizon)[:, steps])
+
+
+def _where(errors: Floats, cases: NDArray[np.bool_]) -> Floats:
+    return errors.reshape(len(errors), -1).compress(cases.ravel(), axis=1)
+
+
+def _rule_errors(
+    panel: Sequence[Series], adjusted: Sequence[Adjusted], origins: Origins, shape: WindowShape, steps: Ints
+) -> Floats:
+    """As (rule, origin, step), in units of each series' usual change, in which adjustments can be compared."""
+    raw, values = [s.values for s in panel], [a.repair.values for a in adjusted]
+    truth, wanted = (origins.futures(each, shape.horizon)[:, steps] for each in (raw, values))
     units = np.full(len(panel), np.inf)
     for i in np.unique(origins.owner):  # a little of the range is added, since an exact cycle has no change
         x = filled(raw[i])
         units[i] = shape.scale(x[None]).item() + 1e-3 * np.ptp(x) or np.inf
-    rules = len(each_rule(np.zeros((1, 1)), steps, shape.seasons))
-    errors = [np.empty((rules, 0), np.float32)]  # a very short series has no origin, and all rules then tie
-    for rows, x in origins.pasts([filled(x, shape.seasons) for x in adjusted], shape):
-        error = each_rule(x, steps, shape.seasons) - wanted[rows]
-        if adjustment.log:  # back to the series' own units, in which adjustments can be compared
-            error = truth[rows] * np.expm1(np.minimum(error, 10))
-        error /= units[origins.owner[rows], None]
-        errors.append(error[:, ~np.isnan(truth[rows])].astype(np.float32))
-    return np.ascontiguousarray(np.hstack(errors))
+    logs = np.array([a.log for a in adjusted])[origins.owner]
+    errors = np.empty((rule_count(shape.seasons), *truth.shape), np.float32)
+    for rows, x in origins.pasts(values, shape):
+        error, log = each_rule(x, steps, shape.seasons) - wanted[rows], logs[rows]
+        error[:, log] = truth[rows[log]] * np.expm1(np.minimum(error[:, log], 10))
+        errors[:, rows] = error / units[origins.owner[rows], None]
+    return errors

@@ -1,7 +1,7 @@
 """How much of the past a forecast reads, and the places in the past that the model learns to forecast from."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil, inf
 from typing import Self
 
@@ -39,12 +39,12 @@ class WindowShape:
                 raise ValueError(f"expected a size of at most {most:,} in a window, got {size:,}")
 
     @classmethod
-    def choose(cls, horizon: int, seasons: Sequence[int], longest_series: int) -> Self:
-        """Sizes that hold several horizons and several of each season, if the series do."""
+    def choose(cls, horizon: int, seasons: Sequence[int], longest_series: int, year: float = 0) -> Self:
+        """Sizes that hold several horizons and several of each season, if the series do, and a `year` of steps."""
         lag = seasons[0] if seasons and seasons[0] <= LONGEST_FRAME else 1
         frame, longest = lag if lag > 1 else ceil(horizon / 4), max(seasons, default=1)
         frames = max(2, min(max(15, 5 * horizon // frame), ceil(longest_series / frame), MOST_FRAMES))
-        window = max(frames * frame, min(max(10 * longest, 100), 4000, longest_series), 2 * longest)
+        window = max(frames * frame, min(max(10 * longest, 100, ceil(1.1 * year)), 4000, longest_series), 2 * longest)
         return cls(horizon, seasons, lag, frame, frames, window)
 
     def scale(self, x: Values) -> Values:
@@ -96,9 +96,14 @@ class Origins:
     def __len__(self) -> int:
         return len(self.age)
 
-    def first(self, count: int) -> Self:
-        """The first few."""
-        return replace(self, owner=self.owner[:count], age=self.age[:count])
+    def by_owner(self) -> list[Ints]:
+        """The indices of each series' origins."""
+        counts = np.bincount(self.owner, minlength=len(self.lengths))
+        return np.split(np.argsort(self.owner, kind="stable"), np.cumsum(counts)[:-1])
+
+    def latest(self, panel: Sequence[Values]) -> Values:
+        """The value before each origin."""
+        return np.asarray(np.concatenate(panel)[self._positions(slice(None)) - 1])
 
     def pasts(self, panel: Sequence[Values], shape: WindowShape) -> Iterator[tuple[Ints, Values]]:
         """Groups of origins whose windows are of one length: their indices, and the windows."""

@@ -1,0 +1,152 @@
+"""Finding outliers, shocks and shifts of level, and the series as it would have been without them.
+
+Each begins with a jump far beyond the series' usual changes, once its seasons are taken out. If the level comes back,
+it was an outlier or a shock, and is bridged. If it stays, it was a shift, and the past is restated at the new level.
+"""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter, percentile_filter
+
+from gatework.estimators.forecasting.cycles import filled
+from gatework.estimators.forecasting.series import Values, quantile
+
+FEWEST_VALUES = 12
+JUMP = 3.5  # times the change that only a tenth of all changes exceed; for Gaussian noise, nearly six deviations
+LUMPY_JUMP = 10  # the same for intermittent demand, where large orders are part of the mean
+CYCLES = 5  # that tell what is usual at each point of a season
+YEARS = (4, 12, 52, 365)  # seasons that are too long to wait for before a new level is believed
+
+
+class Anomaly(NamedTuple):
+    """What happened from one step of a series to another."""
+
+    kind: Literal["outlier", "shock", "shift"]
+    first: int
+    last: int
+
+
+class Repair(NamedTuple):
+    """A series with no gaps or anomalies, which of its values are made up, and what was found."""
+
+    values: Values
+    made_up: NDArray[np.bool_]
+    anomalies: list[Anomaly]
+
+
+def settling_time(seasons: Sequence[int]) -> int:
+    """How many steps a new level must last to be believed."""
+    return max([3, *(season for season in seasons if season not in YEARS)])
+
+
+def repaired(x: Values, seasons: Sequence[int], intermittent: bool = False) -> Repair:
+    """Bridge the gaps, outliers and shocks of a series, and restate what came before its shifts."""
+    whole, missing = filled(x, seasons), np.isnan(x)
+    if (~missing).sum() < max(FEWEST_VALUES, 2 * min(seasons, default=0)):
+        return Repair(whole, missing, [])
+    if intermittent:
+        return _without_spikes(whole, missing)
+    cycles, settling = _usual_cycles(whole, seasons), settling_time(seasons)
+    level, made_up, found = whole - cycles, missing.copy(), []
+    _bridge(level, made_up)
+    for width in (1, settling | 1) if 3 < settling < len(x) // 12 else (1,):  # a fall may take days
+        found += _mend_jumps(level, made_up, cycles, width, settling)
+    if not found:
+        return Repair(whole, missing, [])
+    return Repair(level + cycles, made_up, sorted(found, key=lambda anomaly: anomaly.first))
+
+
+def _without_spikes(x: Values, missing: NDArray[np.bool_]) -> Repair:
+    sizes = abs(x[(x != 0) & ~missing])
+    spikes = abs(x) > (LUMPY_JUMP * _usual(sizes) if len(sizes) >= FEWEST_VALUES / 2 else np.inf)
+    found = [Anomaly("outlier", step, step) for step in np.flatnonzero(spikes & ~missing).tolist()]
+    return Repair(np.where(spikes, x[~spikes].mean(), x), missing | spikes, found)
+
+
+def _usual(sizes: Values) -> float:
+    """The size that a tenth exceed, or in a small sample the three largest."""
+    return quantile(sizes, min(0.9, 1 - 3 / len(sizes)))
+
+
+def _usual_cycles(x: Values, seasons: Sequence[int]) -> Values:
+    """The seasons at each step, as medians of the nearest cycles."""
+    cycles = np.zeros(len(x))
+    for season in [season for season in seasons if 2 * season <= len(x)]:
+        cycle, phase = np.divmod(np.arange(len(x)), season)
+        count = min(CYCLES, len(x) // season)
+        first = np.clip(cycle - count // 2, 0, (len(x) - 1 - phase) // season + 1 - count)
+        nearest = first * season + phase + season * np.arange(count)[:, None]
+        rest, shape = x - cycles, np.zeros(len(x))
+        for width in (2 * season + 1, season | 1):
+            swings = (rest - median_filter(rest - shape, width, mode="mirror"))[nearest]
+            # Of two middle values, the one nearer zero is taken, since the other may be the outlier.
+            shape = np.sort(swings if count % 2 else np.vstack([swings, 0 * x]), axis=0)[count // 2]
+        cycles += shape
+    return cycles
+
+
+def _mend_jumps(level: Values, made_up: NDArray[np.bool_], cycles: Values, width: int, settling: int) -> list[Anomaly]:
+    """Mend, in place, what jumps within `width` steps."""
+    smooth = median_filter(level, width, mode="mirror") if width > 1 else level.copy()
+    changes = smooth[width:] - smooth[:-width]
+    drift = quantile(changes, 0.5) / width
+    sizes = abs(changes - drift * width)
+    least = max(_usual(sizes[~made_up[width:]] if width == 1 else sizes), 1e-9 * abs(level).max())
+    if sizes.max() <= JUMP * least:
+        return []
+    limits = JUMP * (1 + 10 / len(level)) * np.maximum(least, percentile_filter(sizes, 85, 40 * width + 1))
+    if width == 1:  # a peak's height varies from one cycle to the next
+        limits += abs(np.diff(cycles)) / 2
+    longest = min(len(level) // 3, 24 if settling == 3 else 26 * settling)
+    trend = drift * np.arange(len(level))
+    flat, found, done = smooth - trend, [], 0
+    for step in (width + np.flatnonzero(sizes > limits)).tolist():
+        limit, first = limits[step - width], step - width + 1
+        if step <= done:
+            continue
+        away = flat[step : step + longest + 1] - np.median(flat[max(0, first - 3) : first])
+        if abs(away[0]) < limit / 2:
+            continue
+        back = np.sign(away[0]) * away < limit / 3
+        if back.any() or step == len(level) - 1:
+            done = step + (int(back.argmax()) if back.any() else 1)
+            stop = min(done + width // 2, len(level))
+            made_up[first:stop], flat[first:done] = True, flat[first - 1]
+            found.append(Anomaly("outlier" if stop - first == 1 else "shock", first, stop - 1))
+        elif step < 3:
+            made_up[:step] = True
+            found.append(Anomaly("outlier", 0, step - 1))
+        elif len(away) >= min(settling, longest):
+            after = np.median(flat[step : step + 2 * settling])
+            shift = after - np.median(flat[max(0, first - settling) : first])
+            if (after - np.median(flat[max(0, first - longest) : first])) / (shift or np.inf) < 0.5:
+                continue  # it is the end of a slow fall
+            done = step + width - 1
+            _restate(level, cycles, step, after + trend[step], shift)
+            flat[:step] += shift
+            made_up[first : min(done, len(level) - 1)] = True
+            found.append(Anomaly("shift", step - width // 2, len(level) - 1))
+    level -= trend
+    _bridge(level, made_up)
+    level += trend
+    return found
+
+
+def _restate(level: Values, cycles: Values, step: int, after: float, shift: float) -> None:
+    """Move the past up to a new level: in proportion, if the seasons since have grown with it."""
+    ratio = after / (after - shift) if min(after, after - shift, level[:step].min()) > 0 else 1
+    since, usual = level[step:] + cycles[step:], cycles[step:]
+    if abs(np.diff(since - ratio * usual)).sum() < abs(np.diff(since - usual)).sum():
+        level[:step] *= ratio
+        level[step:] -= (ratio - 1) * usual
+        cycles *= ratio
+    else:
+        level[:step] += shift
+
+
+def _bridge(x: Values, gaps: NDArray[np.bool_]) -> None:
+    if gaps.any():
+        x[gaps] = np.interp(np.flatnonzero(gaps), np.flatnonzero(~gaps), x[~gaps])
