@@ -69,3 +69,19 @@ def assert_matches_finite_differences(net, x, lengths, rng, **values):
             for sign in (1, -1)
         )
         np.testing.assert_allclose((gradients[name] * step).sum(), (above - below) / 2, 1e-4, 1e-13, err_msg=name)
+
+
+def assert_matches_pytorch(net, oracle, inputs, rng, tolerance=2e-5):
+    """`oracle(parameters, **inputs)` gives or yields one sequence's steps. The parameters are those of layer 0."""
+    import torch
+
+    p = {name[2:]: torch.tensor(value, dtype=torch.float64, requires_grad=True) for name, value in net.params.items()}
+    given = {name: torch.tensor(value, requires_grad=value.dtype.kind == "f") for name, value in inputs.items()}
+    rows = zip(*given.values(), strict=True)
+    y = torch.stack([torch.stack(list(oracle(p, **dict(zip(given, row, strict=True))))) for row in rows])
+    assert_close(net(inputs), y.detach(), tolerance)
+    targets = rng.normal(size=y.shape)
+    ((y - torch.tensor(targets)) ** 2).mean().backward()
+    for name, gradient in net.gradients(inputs, targets, inputs=True)[1].items():
+        expected = (given[name] if name in given else p[name[2:]]).grad
+        assert_close(gradient, 0 * gradient if expected is None else expected, tolerance, name)

@@ -7,6 +7,7 @@ from torch.nn import functional
 import gatework as gw
 from gatework.graph import Axes, Graph, ops
 from gatework.language.model import Model
+from gatework.language.signature import Port
 
 THEIRS = {
     "mse": functional.mse_loss,
@@ -61,7 +62,7 @@ def test_a_mean_loss_and_gradient_that_fit_float32_do_not_overflow_as_sums(weigh
 @pytest.mark.parametrize("name", ["count", "loss", "next state", "target", "weight", "gradient of x", "x", "y"])
 def test_a_parameter_trains_whatever_its_name(name, rng):
     x, w = ops.data("x", Axes.STEP, 2), ops.parameter(name, (1, 2))
-    model = Model(Graph({"y": ops.product(w, x)}, {name: (1, 2)}), 2, None, ())
+    model = Model(Graph({"y": ops.product(w, x)}, {name: (1, 2)}), (Port("x", 2),), ())
     net, x = gw.Network.from_model(model, {name: [[0, 0]]}), rng.normal(size=(8, 5, 2))
     y = x @ [3, -1]
     assert_close(net.gradients(x, y)[1][name][0], -2 * np.mean(x * y[..., None], (0, 1)))

@@ -1,6 +1,6 @@
 """One piece of work, described apart from any engine: a network, its weights and its data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
 
@@ -57,6 +57,10 @@ class Case:
         }
         title = f"{self.task} {self.cell} {self.batch}×{self.steps}×{self.inputs}×{self.units}"
         return ", ".join([title, *(detail for detail, applies in details.items() if applies)])
+
+    def forms(self, engine: str) -> list["Case"]:
+        """The ways in which an engine can do the work. Its figure is the best one's."""
+        return [self]
 
     @property
     def stack(self) -> list[list[str]]:
@@ -136,3 +140,33 @@ class Case:
         if self.vocabulary:
             return rng.integers(self.vocabulary, size=(self.batch, self.steps))
         return rng.standard_normal((self.batch, self.steps, width), np.float32)
+
+
+@dataclass(frozen=True)
+class MatrixCase(Case):
+    """One cell with a matrix state for each head. Its projections are part of the work."""
+
+    heads: int = 1
+    chunk: int = field(default=0, compare=False)  # steps that a peer takes at once; 0 for the plain recurrence
+
+    def __str__(self) -> str:
+        return f"{self.task} {self.cell} {self.batch}×{self.steps}×{self.heads}×{self.units // self.heads}"
+
+    def forms(self, engine: str) -> list[Case]:
+        is_linear = self.cell not in ("squashed", "momentum")  # the invented cells have no chunkwise form
+        has_chunks = is_linear and engine != "gatework" and self.task == "train"
+        return [replace(self, chunk=chunk) for chunk in ((0, 32, 64) if has_chunks else (0,))]
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        wide, narrow = (self.units, self.inputs), (self.heads, self.inputs)
+        if self.cell == "Mamba":
+            shapes = {"W.v": wide, "W.dt": wide, "W.B": (16, self.inputs), "W.C": (16, self.inputs)}
+            shapes["g.A"] = (self.units, 16)
+        elif self.cell == "mLSTM":
+            shapes = {f"W.{name}": narrow if name in "if" else wide for name in "qkvifo"}
+            shapes |= {f"b{name[1:]}": shape[:1] for name, shape in shapes.items()}
+        else:
+            gates = "ab" if self.cell in ("gated delta", "momentum") else "a"
+            shapes = {f"W.{name}": narrow if name in gates else wide for name in "qkv" + gates}
+        return {f"0.{name}": shape for name, shape in shapes.items()}

@@ -103,10 +103,11 @@ def run(suite: Suite, engines: list[str], threads: list[int], budget: float) -> 
     references: dict[Case, tuple[str, Arrays]] = {}
     for engine in (name for name in (*suite.peers, "gatework") if name in engines):
         cases = [case for case in suite.cases if case.task != "train" or engine not in INFERENCE_ONLY]
-        measurements = measure(engine, replace(suite, cases=cases), threads, budget) if cases else []
+        forms = [form for case in cases for form in case.forms(engine)]
+        measurements = measure(engine, replace(suite, cases=forms), threads, budget) if cases else []
         for case in cases:
             attempts = [found for found in measurements if found.case == case]
-            sound = len(attempts) == (len(threads) if suite.quantity == "time" else 1)
+            sound = len(attempts) == len(case.forms(engine)) * (len(threads) if suite.quantity == "time" else 1)
             for attempt in attempts:
                 source, reference = references.setdefault(case, (engine, attempt.result))
                 if problem := difference(attempt.result, reference):

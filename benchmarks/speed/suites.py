@@ -4,11 +4,13 @@ import random
 from dataclasses import dataclass, replace
 from itertools import cycle
 
-from .case import GATES, Case
+from .case import GATES, Case, MatrixCase
 
 SHAPES = [(1, 100, 8, 32), (32, 100, 16, 64), (64, 128, 64, 128), (64, 100, 128, 256), (128, 50, 256, 512)]
 COMMON_CELLS = ("GRU", "LSTM")
 OTHER_CELLS = tuple(cell for cell in GATES if cell not in COMMON_CELLS)
+MATRIX_CELLS = ("gated delta", "Mamba", "Mamba-2", "mLSTM", "squashed", "momentum")
+MATRIX_SHAPES = [(1, 512, 2, 16), (32, 128, 4, 16), (16, 256, 4, 32), (8, 512, 4, 64)]
 EVERY_PEER = ("pytorch", "jax", "onnxruntime", "openvino")
 
 
@@ -58,14 +60,33 @@ def untuned(seed: int) -> list[Case]:
     return [replace(case, task="train") for case in cases] + cases
 
 
+def matrix(task: str, cell: str, batch: int, steps: int, heads: int, width: int) -> Case:
+    """With as many inputs as outputs."""
+    return MatrixCase(task, cell, batch, steps, heads * width, heads * width, heads=heads)
+
+
+def random_matrices(seed: int) -> list[Case]:
+    """Two shapes for each cell. The steps fill whole chunks, which suits the peers."""
+    pick = random.Random(seed).choice
+    sizes = (2, 5, 12, 24), (64, 192, 320), (1, 2, 3, 6), (12, 20, 24, 40, 48)
+    return [matrix("train", cell, *map(pick, sizes)) for cell in MATRIX_CELLS * 2]
+
+
 def suites(seed: int) -> dict[str, Suite]:
     """Every suite, by name. The seed draws the untuned shapes."""
     streams = [Case("stream", cell, *SHAPES[0]) for cell in COMMON_CELLS]
+    matrices = [matrix("train", cell, *shape) for cell in MATRIX_CELLS for shape in MATRIX_SHAPES]
+    steps = [matrix("stream", cell, 1, 100, *shape[2:]) for cell in MATRIX_CELLS for shape in MATRIX_SHAPES[1:]]
+    long, peers = [matrix("train", "gated delta", 8, 4096, 4, 64)], ("pytorch", "jax")
     return {
         "train": Suite("Loss and gradients", grid("train"), ("pytorch", "jax")),
         "infer": Suite("Inference on whole sequences", grid("infer"), EVERY_PEER),
         "cells": Suite("Loss and gradients of other cells", grid("train", cells=OTHER_CELLS), ("jax",)),
         "stream": Suite("One streaming step", streams, ("onnxruntime",), unit="µs"),
+        "matrix": Suite("Loss and gradients of matrix states", matrices, peers),
+        "matrix-untuned": Suite("Matrix states of untuned shapes", random_matrices(seed), peers),
+        "matrix-stream": Suite("One streaming step of matrix states", steps, peers, unit="µs"),
+        "matrix-memory": Suite("Peak memory of a long matrix state", long, peers, "memory", "MB"),
         "fit": Suite("An epoch with Adam and clipping", epochs(), ("pytorch",)),
         "startup": Suite("First result in a new process", first_results(), quantity="startup"),
         "memory": Suite("Peak memory of a training step", grid("train"), ("pytorch",), "memory", "MB"),

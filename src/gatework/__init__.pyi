@@ -2,12 +2,18 @@ from . import io as io, tasks as tasks, torch as torch
 from .backends.native import get_threads as get_threads, set_threads as set_threads
 from .cells import (
     GRU as GRU,
+    LRU as LRU,
     LSTM as LSTM,
     MGU as MGU,
+    MLSTM as MLSTM,
     SLSTM as SLSTM,
+    CfC as CfC,
     Elman as Elman,
+    GatedDeltaNet as GatedDeltaNet,
     IndRNN as IndRNN,
     Jordan as Jordan,
+    Mamba as Mamba,
+    Mamba2 as Mamba2,
     MinGRU as MinGRU,
     Reservoir as Reservoir,
 )
@@ -23,28 +29,43 @@ from .exchange.onnx_import import from_onnx as from_onnx
 from .exchange.synaptic import from_synaptic as from_synaptic
 from .exchange.torch_import import from_torch as from_torch
 from .language.cell import Cell as Cell, cell as cell
+from .language.errors import CellError as CellError
 from .language.functions import (
     concat as concat,
+    cos as cos,
+    cumsum as cumsum,
     dropout as dropout,
+    elu as elu,
     exp as exp,
+    gelu as gelu,
     heaviside as heaviside,
     identity as identity,
     layer_norm as layer_norm,
     log as log,
+    logsumexp as logsumexp,
+    matvec as matvec,
     maximum as maximum,
     minimum as minimum,
+    outer as outer,
     relu as relu,
+    rms_norm as rms_norm,
     sigmoid as sigmoid,
+    silu as silu,
+    sin as sin,
     sized as sized,
     softmax as softmax,
     softplus as softplus,
     sqrt as sqrt,
+    stop_gradient as stop_gradient,
     tanh as tanh,
+    vecdot as vecdot,
+    where as where,
 )
 from .language.initializers import glorot as glorot, normal as normal, orthogonal as orthogonal, uniform as uniform
-from .language.roles import Biases as Biases, Gains as Gains, Input as Input, State as State, Weights as Weights, t as t
-from .language.vec import Vec as Vec
-from .language.widths import CellError as CellError
+from .language.parameters import Biases as Biases, Gains as Gains, Weights as Weights
+from .language.roles import Input as Input, State as State, t as t
+from .language.signature import Ids as Ids, Static as Static
+from .language.vec import Vec as Vec, einsum as einsum
 from .language.wiring import (
     Connect as Connect,
     Connection as Connection,
@@ -54,11 +75,14 @@ from .language.wiring import (
     WiringError as WiringError,
 )
 from .layers import (
+    Activation as Activation,
     Bidirectional as Bidirectional,
+    Conv1d as Conv1d,
     Dense as Dense,
     Dropout as Dropout,
     Embedding as Embedding,
     Last as Last,
+    LayerNorm as LayerNorm,
     Max as Max,
     Mean as Mean,
     Normalize as Normalize,

@@ -4,22 +4,38 @@
 Ghahramani 2016). `layer_norm` standardises each gate's sum before a gain and the bias (Ba et al. 2016).
 """
 
+from math import gcd
+
+import numpy as np
+from numpy.typing import ArrayLike
+
 from gatework.language.cell import cell
 from gatework.language.functions import (
-    Activation,
+    Nonlinearity,
     activate,
+    concat,
+    cos,
     dropout,
     exp,
     layer_norm,
+    matvec,
     maximum,
+    outer,
     relu,
+    rms_norm,
     sigmoid,
+    silu,
+    sin,
     sized,
     softplus,
+    sqrt,
+    stop_gradient,
     tanh,
+    vecdot,
 )
-from gatework.language.initializers import uniform
-from gatework.language.roles import Biases, Gains, Input, State, Weights, t
+from gatework.language.initializers import Initializer, uniform
+from gatework.language.parameters import Biases, Gains, Weights
+from gatework.language.roles import Input, State, t
 from gatework.language.vec import Vec
 
 
@@ -31,7 +47,7 @@ def Elman(
     U: Weights,
     b: Biases,
     *,
-    activation: Activation = tanh,
+    activation: Nonlinearity = tanh,
     recurrent_dropout: float = 0,
 ) -> Vec:
     """The simple recurrent network (Elman 1990, "Finding structure in time")."""
@@ -47,8 +63,8 @@ def Jordan(
     U: Weights,
     b: Biases,
     *,
-    activation: Activation = tanh,
-    output_activation: Activation = None,
+    activation: Nonlinearity = tanh,
+    output_activation: Nonlinearity = None,
     recurrent_dropout: float = 0,
 ) -> Vec:
     """Feeds its output back (Jordan 1986, "Serial order"). `Jordan(64, y=3)` has three outputs."""
@@ -137,7 +153,7 @@ def MGU(x: Input, h: State, W: Weights, U: Weights, b: Biases, *, recurrent_drop
 
 
 @cell(init={"u.h": uniform(0, 1)})
-def IndRNN(x: Input, h: State, W: Weights, u: Gains, b: Biases, *, activation: Activation = relu) -> Vec:
+def IndRNN(x: Input, h: State, W: Weights, u: Gains, b: Biases, *, activation: Nonlinearity = relu) -> Vec:
     """The independently recurrent network (Li et al. 2018): each unit sees only its own past."""
     h[t] = activate(activation, W.h @ x[t] + u.h * h[t - 1] + b.h)
     return h[t]
@@ -151,13 +167,34 @@ def MinGRU(x: Input, h: State, W: Weights, b: Biases) -> Vec:
     return h[t]
 
 
-@cell(init={"b.f": 1})
+@cell(init={"b.f": 1, "R.*": lambda rng, shape: rng.normal(0, shape[-1] ** -0.5, shape)})
 def SLSTM(
-    x: Input, h: State, c: State, n: State, m: State, W: Weights, U: Weights, b: Biases, *, recurrent_dropout: float = 0
+    x: Input,
+    h: State,
+    c: State,
+    n: State,
+    m: State,
+    W: Weights,
+    U: Weights,
+    b: Biases,
+    R: Gains,
+    *,
+    heads: int = 1,
+    recurrent_dropout: float = 0,
 ) -> Vec:
-    """xLSTM's scalar cell (Beck et al. 2024), with one head: an exponential input gate, and a normaliser n."""
+    """xLSTM's scalar cell (Beck et al. 2024): an exponential input gate, and a normaliser n.
+
+    With several `heads`, each sees only its own past, through R of shape (heads, d, d) in place of U.
+    """
     past = dropout(h[t - 1], recurrent_dropout)
-    log_i, forget, o, g = (W[gate] @ x[t] + U[gate] @ past + b[gate] for gate in "ifog")
+
+    def recalled(gate: str) -> Vec:
+        if heads == 1:
+            return U[gate] @ past
+        own = past.reshape(heads, -1)
+        return matvec(sized(R[gate], (*own.shape, own.shape[1])), own).flatten()
+
+    log_i, forget, o, g = (W[gate] @ x[t] + recalled(gate) + b[gate] for gate in "ifog")
     log_f = m[t - 1] - softplus(-forget)
     m[t] = maximum(log_f, log_i)  # c and n are kept divided by exp(m), so that neither overflows
     i, f = exp(log_i - m[t]), exp(log_f - m[t])
@@ -186,3 +223,130 @@ def Reservoir(
     echo = tanh(input_scale * (W.h @ x[t]) + spectral_radius * (U.h @ h[t - 1]) + b.h)
     h[t] = (1 - leak) * h[t - 1] + leak * echo
     return h[t]
+
+
+@cell
+def CfC(x: Input, h: State, W: Weights, U: Weights, b: Biases, dt: Input | None = None) -> Vec:
+    """The closed-form continuous-time cell (Hasani et al. 2022).
+
+    The time since the last step is the network's input named "dt", or 1 if it has none.
+    """
+    size = h[t - 1].shape
+    z = 1.7159 * tanh(0.666 * (W.z @ x[t] + U.z @ h[t - 1] + b.z))
+    f, g, rate, offset = (sized(W[head] @ z + b[head], size) for head in ("f", "g", "rate", "offset"))
+    s = sigmoid(rate * (1 if dt is None else dt[t]) + offset)
+    h[t] = (1 - s) * tanh(f) + s * tanh(g)
+    return h[t]
+
+
+def _log_of_uniform(low: float, high: float) -> Initializer:
+    return lambda rng, shape: np.log(rng.uniform(low, high, shape))
+
+
+@cell(init={"p.decay": _log_of_uniform(0.001, 0.5), "p.phase": _log_of_uniform(0.001, np.pi)})
+def LRU(x: Input, re: State, im: State, W: Weights, p: Gains) -> Vec:
+    """The linear recurrent unit (Orvieto et al. 2023): a complex state that turns and fades, unit by unit."""
+    radius, angle = exp(-exp(p.decay)), exp(p.phase)
+    a, b, gain = radius * cos(angle), radius * sin(angle), sqrt(maximum(1 - radius * radius, 1e-7))
+    re[t] = a * re[t - 1] - b * im[t - 1] + gain * (W.re @ x[t])
+    im[t] = a * im[t - 1] + b * re[t - 1] + gain * (W.im @ x[t])
+    return W.y @ concat(re[t], im[t], x[t])
+
+
+def _convolved(history: State, value: Vec, taps: Gains, kernel: int) -> Vec:
+    """The short convolution, channel by channel, that comes before a state-space layer."""
+    history[t] = value
+    return sum(
+        (taps[f"{history.name}{lag}"] * history[t - lag] for lag in range(1, kernel)), taps[history.name] * value
+    )
+
+
+def _in_heads(v: Vec, heads: int | None) -> Vec:
+    return v.reshape(heads or gcd(v.shape[0], 4), -1)
+
+
+def _step_bias(rng: "np.random.Generator", shape: tuple[int, ...]) -> ArrayLike:
+    """What softplus makes a step of 0.001 to 0.1."""
+    return np.log(np.expm1(10 ** rng.uniform(-3, -1, shape)))
+
+
+_SELECTIVE: dict[str, Initializer] = {"tap.*": uniform(-0.5, 0.5), "b.dt": _step_bias, "g.A": _log_of_uniform(1, 16)}
+
+
+@cell(init=_SELECTIVE | {"g.A": lambda rng, shape: np.log(np.indices(shape)[0] + 1)})
+def Mamba(
+    x: Input, h: State, u: State, W: Weights, b: Biases, g: Gains, tap: Gains, *, state: int = 16, kernel: int = 4
+) -> Vec:
+    """The selective state-space layer (Gu and Dao 2023), up to its output projection. h is (state, size)."""
+    v = silu(_convolved(u, W.u @ x[t], tap, kernel) + b.u)
+    [n] = v.shape
+    dt = softplus(sized(W.dt @ sized(W.rank @ v, -(-n // 16)), n) + b.dt)
+    B, C = sized(W.B @ v, state), sized(W.C @ v, state)
+    h[t] = exp(dt * -exp(sized(g.A, (state, n)))) * h[t - 1] + outer(B, dt * v)
+    return (C @ h[t] + g.D * v) * silu(W.z @ x[t])
+
+
+@cell(init=_SELECTIVE)
+def Mamba2(
+    x: Input,
+    h: State,
+    u: State,
+    W: Weights,
+    b: Biases,
+    g: Gains,
+    tap: Gains,
+    *,
+    heads: int | None = None,
+    state: int = 32,
+    kernel: int = 4,
+) -> Vec:
+    """Mamba-2 (Dao and Gu 2024), up to its output projection: one decay for each head. h is (heads, d, state)."""
+    z = W.z @ x[t]
+    [n] = z.shape
+    mixed = silu(_convolved(u, sized(W.u @ x[t], n + 2 * state), tap, kernel) + b.u)
+    v, B, C = _in_heads(mixed[:n], heads), mixed[n : n + state], mixed[n + state :]
+    dt = softplus(sized(W.dt @ x[t], len(v)) + b.dt)
+    decay = exp(dt * -exp(g.A))
+    h[t] = decay[:, None, None] * sized(h[t - 1], (*v.shape, state)) + outer(dt[:, None] * v, B)
+    y = matvec(h[t], C) + sized(g.D, len(v))[:, None] * v
+    return g.y * rms_norm(y.flatten() * silu(z))
+
+
+@cell(init={"b.f": lambda rng, shape: np.linspace(3, 6, shape[0])})
+def MLSTM(x: Input, C: State, n: State, m: State, W: Weights, b: Biases, *, heads: int | None = None) -> Vec:
+    """xLSTM's matrix cell (Beck et al. 2024). C is (heads, d, d)."""
+    q, k, v = (_in_heads(W[name] @ x[t] + b[name], heads) for name in "qkv")
+    heads, d = v.shape
+    log_i, forget = (sized(W[gate] @ x[t], heads) + b[gate] for gate in "if")
+    log_f = m[t - 1] - softplus(-forget)
+    m[t] = stop_gradient(maximum(log_f, log_i))  # C and n are kept divided by exp(m), which then cancels
+    f, key = exp(log_f - m[t])[:, None], exp(log_i - m[t])[:, None] * k * d**-0.5
+    C[t] = f[..., None] * sized(C[t - 1], (heads, d, d)) + outer(v, key)
+    n[t] = f * sized(n[t - 1], (heads, d)) + key
+    read = matvec(C[t], q) / maximum(maximum(abs(vecdot(n[t], q)), exp(-m[t])), 1e-30)[:, None]
+    return sigmoid(W.o @ x[t] + b.o) * read.flatten()
+
+
+@cell(init=_SELECTIVE)
+def GatedDeltaNet(
+    x: Input,
+    S: State,
+    q: State,
+    k: State,
+    v: State,
+    W: Weights,
+    b: Biases,
+    g: Gains,
+    tap: Gains,
+    *,
+    heads: int | None = None,
+    kernel: int = 4,
+) -> Vec:
+    """The gated delta rule (Yang, Kautz and Hatamizadeh 2024), up to its output projection. S is (heads, d, d)."""
+    query, key, value = (_in_heads(silu(_convolved(s, W[s.name] @ x[t], tap, kernel)), heads) for s in (q, k, v))
+    query, key = (each / sqrt(vecdot(each, each) + 1e-6)[:, None] for each in (query, key))
+    heads, d = value.shape
+    decay = exp(softplus(sized(W.dt @ x[t], heads) + b.dt) * -exp(g.A))
+    kept = decay[:, None, None] * sized(S[t - 1], (heads, d, d))
+    S[t] = kept + outer(sigmoid(sized(W.beta @ x[t], (heads, 1))) * (value - matvec(kept, key)), key)
+    return (sized(g.y, d) * rms_norm(matvec(S[t], query) * d**-0.5)).flatten() * silu(W.z @ x[t])

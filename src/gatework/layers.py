@@ -1,26 +1,28 @@
-"""The layers that are not cells: dense, embedding, dropout, pooling, and ways to combine layers."""
+"""The layers that are not cells: dense, convolution, embedding, norms, dropout, pooling, and ways to combine layers."""
 
 from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial
 from itertools import accumulate, groupby
-from operator import add
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gatework.graph import Axes, Node, ops
-from gatework.graph.signatures import BACKWARD
-from gatework.language.cell import cell
-from gatework.language.functions import Activation, activate, check_rate
+from gatework.graph import Axes, Node, Op, ops
+from gatework.graph.primitives import BACKWARD, Delay
+from gatework.language.cell import Cell, cell
+from gatework.language.errors import check_size
+from gatework.language.functions import Nonlinearity, activate, check_rate, concat, layer_norm
 from gatework.language.initializers import Initializer, normal
-from gatework.language.model import Block, Scope, Signal, check_size
-from gatework.language.roles import Biases, Input, Weights, t
-from gatework.language.vec import Vec
+from gatework.language.parameters import Biases, Gains, Weights
+from gatework.language.roles import Input, t
+from gatework.language.scope import Block, Scope, Signal
+from gatework.language.signature import Source, side_by_side
+from gatework.language.vec import Vec, apply
 
 Layers = Block | Sequence["Layers"]  # a list is layers one after another
 
@@ -40,24 +42,32 @@ def build(layers: Layers, x: Signal, scope: Scope) -> Signal:
         return x
     if not isinstance(layers, Block):
         raise TypeError(f"expected a layer such as GRU(64) or Last(), got {layers!r}")
-    if layers.id_fields != (x.node.width if x.node.type.integer else 0):
-        raise ValueError(f"expected an Embedding first in the network, or first in every branch there; got {layers}")
     return layers.build(x, scope)
 
 
 @cell
-def _dense(x: Input, W: Weights, b: Biases, *, activation: Activation) -> Vec:
+def _dense(x: Input, W: Weights, b: Biases, *, activation: Nonlinearity) -> Vec:
     return activate(activation, W.y @ x[t] + b.y)
 
 
-_dense.__name__ = "Dense"  # as errors and descriptions call it
+@cell
+def _convolution(x: Input, W: Weights, b: Biases, *, kernel: int, dilation: int, activation: Nonlinearity) -> Vec:
+    taps = [x[t - dilation * tap] for tap in reversed(range(kernel))]
+    return activate(activation, W.y @ concat(taps) + b.y)
 
 
-class Dense(Block):
-    """activation(W.y @ x + b.y), at each step or after pooling. It takes a cell's `bias`, `init` and `frozen`."""
+@cell
+def _layer_norm(x: Input, g: Gains, b: Biases) -> Vec:
+    return g.y * layer_norm(x[t]) + b.y
 
-    def __init__(self, size: int, activation: Activation = None, **options: Any) -> None:
-        self._cell = _dense(check_size("Dense's size", size), activation=activation, **options)
+
+class _FromCell(Block):
+    """A layer that is a cell with no state of its own to name."""
+
+    def __init__(self, equations: Cell, size: int | None, **options: Any) -> None:
+        self._cell = equations()
+        self._cell.__name__ = type(self).__name__  # as errors and descriptions call it
+        self._cell = self._cell(size, **options)
 
     def build(self, x: Signal, scope: Scope) -> Signal:
         return self._cell.build(x, scope)
@@ -66,11 +76,56 @@ class Dense(Block):
         return repr(self._cell).replace(", activation=None", "")
 
 
+class Dense(_FromCell):
+    """activation(W.y @ x + b.y), at each step or after pooling. It takes a cell's `bias`, `init` and `frozen`."""
+
+    def __init__(self, size: int, activation: Nonlinearity = None, **options: Any) -> None:
+        super().__init__(_dense, check_size("Dense's size", size), activation=activation, **options)
+
+
+class Conv1d(_FromCell):
+    """A causal convolution over time: a `Dense` layer on `kernel` steps, `dilation` apart, that end with this one.
+
+    W.y is (size, kernel * features), with the earliest step first. Steps before the first count as zero.
+    """
+
+    def __init__(
+        self, size: int, kernel: int, dilation: int = 1, activation: Nonlinearity = None, **options: Any
+    ) -> None:
+        options |= {"kernel": check_size("Conv1d's kernel", kernel), "dilation": check_size("dilation", dilation)}
+        super().__init__(_convolution, check_size("Conv1d's size", size), **options, activation=activation)
+
+
+class LayerNorm(_FromCell):
+    """g.y * layer_norm(x) + b.y. It takes a cell's `bias`, `init` and `frozen`."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(_layer_norm, None, **options)
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        return x.mapped(super().build(x, scope).node)
+
+
+@dataclass(frozen=True)
+class Activation(Block):
+    """A function of each step's vector, such as `gelu`, or a built-in one's name."""
+
+    function: Nonlinearity
+
+    def build(self, x: Signal, scope: Scope) -> Signal:
+        [y] = apply(partial(activate, self.function), x.node)
+        return x.mapped(y) if y.size == x.node.size else Signal.of(y, scope.direction)
+
+    def __repr__(self) -> str:
+        return f"Activation({getattr(self.function, '__name__', self.function)})"
+
+
 @dataclass(frozen=True)
 class Embedding(Block):
     """A learned vector for each id: a row of E.x. The network's input size is then the vocabulary.
 
-    With `fields=k`, x is (batch, time, k), and the vectors of each step's k ids are added up.
+    Among named inputs, each that is `Ids` has a table E.<name>, and the others pass by. With `fields=k`,
+    x is (batch, time, k), and the vectors of each step's k ids are added up.
     """
 
     size: int
@@ -82,11 +137,19 @@ class Embedding(Block):
         return check_size("Embedding's fields", self.fields)
 
     def build(self, x: Signal, scope: Scope) -> Signal:
-        assert scope.vocabulary
-        shape = scope.vocabulary, check_size("Embedding's size", self.size)
-        table = scope.with_rules(self.init, ()).parameter("E.x", shape, normal(self.fields**-0.5))
+        if not any(source.port.vocabulary for source in x.inputs):
+            raise ValueError("expected an Embedding first in the network, or first in its branch there, to read ids")
+        size, scope = check_size("Embedding's size", self.size), scope.with_rules(self.init, ())
+
+        def embedded(source: Source) -> Node:
+            if (vocabulary := source.port.vocabulary) is None:
+                return source.node
+            start = normal(source.port.width**-0.5)
+            return source.looked_up(scope.parameter(f"E.{source.port.name}", (vocabulary, size), start))
+
+        y = side_by_side(list(map(embedded, x.inputs)), Axes.STEP, scope.direction)
         scope.require_matches(self.init, "Embedding")
-        return Signal.of(reduce(add, (ops.gather(table, x.node, i) for i in range(self.fields))))
+        return Signal.of(y)
 
 
 @dataclass(frozen=True)
@@ -99,7 +162,7 @@ class Dropout(Block):
         check_rate(self.p)
 
     def build(self, x: Signal, scope: Scope) -> Signal:
-        return x._replace(node=x.node * scope.mask(x.node.axes, x.node.width, self.p)) if self.p else x
+        return x.mapped(x.node * scope.mask(x.node.axes, x.node.size, self.p)) if self.p else x
 
 
 @dataclass(frozen=True)
@@ -115,13 +178,13 @@ class Normalize(Block):
 
     def build(self, x: Signal, scope: Scope) -> Signal:
         def statistic(name: str, given: ArrayLike | None, default: float) -> Node:
-            stored = scope.parameter(name, x.node.type.shape, default if given is None else given, fixed=True)
+            stored = scope.parameter(name, x.node.shape, default if given is None else given, fixed=True)
             return ops.broadcast(stored, x.node.type)
 
         centred = x.node - statistic("mean.x", self.mean, 0)
         if self.mean is None and self.scale is None:
             scope.unfitted[scope.prefix] = centred
-        return x._replace(node=centred / statistic("scale.x", self.scale, 1))
+        return x.mapped(centred / statistic("scale.x", self.scale, 1))
 
 
 class _Pooling(Block):
@@ -134,10 +197,10 @@ class _Pooling(Block):
         runs = [(sum(width for width, _ in run), way) for way, run in groupby(x.runs, key=lambda run: run[1])]
         starts = accumulate((width for width, _ in runs), initial=0)
         parts = [(ops.part(x.node, start, width), way) for start, (width, way) in zip(starts, runs, strict=False)]
-        return Signal.of(ops.concat([self.pool(*part) for part in parts]))
+        return Signal.of(ops.concat([self.pool(part, Delay(way, 1, scope.prefix + "pooled")) for part, way in parts]))
 
     @abstractmethod
-    def pool(self, x: Node, direction: int) -> Node:
+    def pool(self, x: Node, delay: Delay) -> Node:
         """One vector for each sequence."""
 
     def __repr__(self) -> str:
@@ -147,21 +210,21 @@ class _Pooling(Block):
 class Last(_Pooling):
     """The final step of each sequence. For features that were computed backward, that is the first."""
 
-    def pool(self, x: Node, direction: int) -> Node:
-        return ops.fold(lambda _: x, x.width, direction)
+    def pool(self, x: Node, delay: Delay) -> Node:
+        return ops.fold(lambda _: x, x.shape, delay)
 
 
 class Mean(_Pooling):
     """The mean over the real steps of each sequence."""
 
-    def pool(self, x: Node, direction: int) -> Node:
-        total, steps = self._sum(x, direction), self._sum(ops.part(x, 0, 1).constant(1), direction)
-        return total / ops.broadcast(steps.map("maximum", 1), total.type)
+    def pool(self, x: Node, delay: Delay) -> Node:
+        total, steps = self._sum(x, delay), self._sum(ops.part(x, 0, 1).constant(1), delay)
+        return total / ops.broadcast(steps.map(Op.MAXIMUM, 1), total.type)
 
     @staticmethod
-    def _sum(value: Node, direction: int) -> Node:
+    def _sum(value: Node, delay: Delay) -> Node:
         """Kahan's summation: the low bits that each addition loses are carried along, or a long sum would drift."""
-        total, lost = ops.open_delay(value.width, direction), ops.open_delay(value.width, direction)
+        total, lost = ops.open_delay(value.shape, delay), ops.open_delay(value.shape, delay)
         term = value + lost
         following = total + term
         ops.close(lost, term - (following - total))
@@ -171,14 +234,14 @@ class Mean(_Pooling):
 class Max(_Pooling):
     """The largest value of each feature over the real steps of each sequence."""
 
-    def pool(self, x: Node, direction: int) -> Node:
-        begun = ops.open_delay(1, direction)
+    def pool(self, x: Node, delay: Delay) -> Node:
+        begun = ops.open_delay((1,), delay)
         begun = ops.broadcast(ops.close(begun, begun.constant(1)), x.type)
-        return ops.fold(lambda largest: begun.map("select", x.map("maximum", largest), x), x.width, direction)
+        return ops.fold(lambda largest: begun.map(Op.SELECT, x.map(Op.MAXIMUM, largest), x), x.shape, delay)
 
 
 def _side_by_side(signals: Sequence[Signal]) -> Signal:
-    if any(signal.node.type.integer for signal in signals):
+    if any(source.port.vocabulary for signal in signals for source in signal.inputs):
         raise ValueError("expected an Embedding first in every branch that reads ids, got an empty branch")
     if len({signal.node.axes for signal in signals}) != 1:
         raise ValueError("expected one or more branches that all pool over time, or that all do not")
@@ -224,4 +287,4 @@ class Residual(Block):
         y = build(self.layer, x, scope)
         if y.node.type != x.node.type:
             raise ValueError(f"expected {self.layer} to give {x.node.type} like its input, got {y.node.type}")
-        return y._replace(node=x.node + y.node)
+        return y.mapped(x.node + y.node)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from gatework.graph import Graph, Node, ops
+from gatework.graph import Graph, Node, Op, ops
 from gatework.language.functions import minimum, softplus
 from gatework.language.vec import Vec, apply
 from gatework.passes.gradient import gradient
@@ -34,9 +34,9 @@ def check_loss(loss: Loss) -> None:
 
 
 def _cross_entropy(logits: Node, label: Node) -> Node:
-    shifted = ops.below_peak(logits)
-    is_label = Node("iota", (), logits.type).map("equal", ops.broadcast(label, logits.type))
-    return ops.reduce("sum", shifted.map("exp")).map("log") - ops.reduce("sum", is_label.map("select", shifted, 0))
+    shifted = ops.below_max(logits)
+    is_label = Node(Op.IOTA, (), logits.type).map(Op.EQUAL, ops.broadcast(label, logits.type))
+    return ops.reduce(Op.SUM, shifted.map(Op.EXP)).map(Op.LOG) - ops.reduce(Op.SUM, is_label.map(Op.SELECT, shifted, 0))
 
 
 class Objective(NamedTuple):
@@ -54,20 +54,20 @@ class Objective(NamedTuple):
         """
         y = network.outputs["y"]
         target = ops.data("target", y.axes, self.target_width)
-        present = target.map("equal", target)  # NaN marks a missing target
-        stand_in = present.map("select", target, 0.5)  # where a loss is likely to be finite
+        present = target.map(Op.EQUAL, target)  # NaN marks a missing target
+        stand_in = present.map(Op.SELECT, target, 0.5)  # where a loss is likely to be finite
         if self.loss == CROSS_ENTROPY:
             losses = _cross_entropy(y, stand_in)
         else:
             [losses] = apply(EQUATIONS[self.loss] if isinstance(self.loss, str) else self.loss, y, stand_in)
-        if losses.width != present.width:  # then a step counts only with all of its targets
-            present = ops.broadcast(ops.reduce("sum", present).map("equal", present.width), losses.type)
+        if losses.size != present.size:  # then a step counts only with all of its targets
+            present = ops.broadcast(ops.reduce(Op.SUM, present).map(Op.EQUAL, present.size), losses.type)
         weight = ops.broadcast(ops.data("weight", y.axes, 1), losses.type)
-        losses, present = present.map("select", losses, 0) * weight, present * weight
+        losses, present = present.map(Op.SELECT, losses, 0) * weight, present * weight
 
         outputs = {}
         if wrt is not None:
-            stored = {node.attr: node for node in network.find("parameter")}
+            stored = {node.attr: node for node in network.find(Op.PARAMETER)}
             nodes = {name: stored.get(name) or ops.parameter(name, shape) for name, shape in network.parameters.items()}
             sources = {f"gradient of parameter {name}": nodes[name] for name in wrt}
             sources |= {f"gradient of {name}": network.inputs[name] for name in inputs}

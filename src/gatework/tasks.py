@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gatework.language.model import check_size
+from gatework.language.errors import check_size
 from gatework.network.data import Array
 
 REBER_SYMBOLS = "BTPSXVE"

@@ -6,10 +6,12 @@ import torch
 from oracles import assert_close, assert_matches_finite_differences, assert_matches_reference, randomize
 
 import gatework as gw
-from gatework import Biases, Gains, Input, State, Vec, Weights, t
+from gatework import Biases, Gains, Input, State, Vec, Weights, backends, t
 from gatework.backends import reference
 from gatework.backends.native import functions, target
-from gatework.graph.signatures import ACCUMULATING, ELEMENTWISE, SIGNATURES
+from gatework.graph import Op, Trait
+from gatework.graph.primitives import ACCUMULATING, ELEMENTWISE, having
+from gatework.graph.signatures import SIGNATURES
 from gatework.passes import gradient
 
 
@@ -20,6 +22,14 @@ def Everything(x: Input, h: State, m: State, W: Weights, U: Weights, b: Biases, 
     spread = gw.sqrt(gw.softplus(a)) - gw.log(1 + abs(a)) / gw.exp(gw.relu(-a))
     h[t] = gw.tanh(spread + W.m @ m[t] + 0.1 * (U.a @ a) ** 2)
     return gw.concat(h[t], m[t][2:])
+
+
+@gw.cell
+def Shaped(x: Input, S: State, W: Weights, b: Biases) -> Vec:
+    S.start = gw.sized(b.start, (3, 2))
+    grid = gw.gelu(gw.sized(W.x @ x[t], (2, 3))) * np.array([1, -2, 0.5])
+    S[t] = gw.tanh(0.5 * S[t - 3] + grid.mT[::-1] + grid.max(axis=0)[:, None])
+    return gw.concat(S[t], S[t - 1][:1], axis=0)
 
 
 NETWORKS = {
@@ -35,6 +45,9 @@ NETWORKS = {
         gw.Residual(gw.GRU(9)),
         gw.Parallel([gw.Mean(), gw.Max(), [gw.Dense(2), gw.Last()]]),
     ],
+    "matrix": lambda: [gw.GatedDeltaNet(36, heads=3), gw.Conv1d(4, 3, dilation=9)],
+    "matrices both ways": lambda: [gw.Bidirectional(gw.MLSTM(40, heads=2)), gw.Mamba(20), gw.Mean()],
+    "shaped": lambda: [Shaped(6), gw.LRU(3)],
     "embedded": lambda: [gw.Embedding(6), gw.Elman(5, activation=gw.relu)],
 }
 RUNNABLE = {"host": target.HOST}
@@ -135,13 +148,28 @@ def test_the_reference_runs_on_pytorch_tensors(rng):
     assert_close(net(x, lengths), y)
 
 
+@pytest.mark.parametrize("name", ["lstm", "shaped", "embedded"])
+def test_the_reference_is_a_back_end_too(name, monkeypatch):
+    def trained(backend):
+        monkeypatch.setattr(backends, "current", backend)
+        net, x, lengths = example(name, np.random.default_rng(0), batch=4, steps=5)
+        x = [row[:length] for row, length in zip(x, lengths, strict=True)]
+        gw.Trainer(net, optimizer=gw.SGD(0.1), seed=0).fit(x, [0 * y for y in net(x)], epochs=2, progress=False)
+        return net.stream().step(x[0][0]), type(net.programs.forward)
+
+    (expected, kind), (y, other_kind) = trained("reference"), trained("native")
+    assert kind is reference.Program is not other_kind
+    assert_close(y, expected)
+
+
 def test_every_table_has_every_op():
-    assert ELEMENTWISE.keys() == functions.ELEMENTWISE.keys() == reference.ELEMENTWISE.keys()
-    leaves_and_sums = {"input", "parameter", "constant", "iota", *ACCUMULATING}
-    assert {*gradient.RULES, *gradient.FLAT, "delay", "final"} == SIGNATURES.keys() - leaves_and_sums
+    assert functions.ELEMENTWISE.keys() == reference.ELEMENTWISE.keys() == ELEMENTWISE
+    assert SIGNATURES.keys() == set(Op) - having(Trait.LOWERED)
+    no_rule = having(Trait.LEAF | Trait.ACCUMULATING | Trait.NO_GRADIENT)
+    assert {*gradient.RULES, Op.DELAY, Op.FINAL} == SIGNATURES.keys() - no_rule
     nets = [gw.Sequential(5, [*make(), gw.Dropout(0.1)]) for make in NETWORKS.values()]
     used = {node.op for net in nets for node in net.programs.graph(dropout=True).nodes}
-    assert SIGNATURES.keys() - used == {"equal", "iota", *ACCUMULATING}  # which the losses' tests cover
+    assert SIGNATURES.keys() - used == {Op.EQUAL, Op.IOTA, Op.CAST, *ACCUMULATING}  # for losses and one-hot ids
 
 
 def test_simplifying_keeps_two_delays_apart():

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, ndtr
 
 import gatework as gw
 from gatework import Input, Vec, t
@@ -41,3 +41,15 @@ def test_relative_error_is_about_a_millionth(name, processor, monkeypatch):
 )
 def test_saturation_and_nan(name, expected):
     np.testing.assert_allclose(native(name, [-inf, -200, 0, 200, inf, nan]), expected, rtol=2e-7)
+
+
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_angles_may_be_large(name):
+    x = np.r_[np.linspace(-20, 20, 20_001), np.geomspace(1e-30, 1e8, 20_000)].astype(np.float32)
+    np.testing.assert_allclose(native(name, x), getattr(np, name)(x.astype(np.float64)), rtol=1e-6, atol=2e-8)
+    assert np.isnan(native(name, [inf, nan])).all() and abs(native(name, [3e38])) <= 1
+
+
+def test_gelu_is_the_exact_form():
+    x = np.linspace(-8, 8, 20_001, dtype=np.float32)
+    np.testing.assert_allclose(native("gelu", x), x * ndtr(x.astype(np.float64)), rtol=1e-6, atol=5e-7)

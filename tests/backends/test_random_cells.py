@@ -7,6 +7,7 @@ For a long campaign:
 import ctypes
 import mmap
 import os
+from itertools import count
 
 import numpy as np
 import pytest
@@ -15,12 +16,13 @@ from oracles import assert_close, assert_matches_reference, randomize
 
 import gatework as gw
 from gatework import Biases, Gains, Input, State, Vec, Weights, t
-from gatework.backends import reference
-from gatework.backends.native import driver, fusion, outer, program, scratch, sharing, target
+from gatework.backends import Batch, reference
+from gatework.backends.native import driver, fusion, nest, outer, program, scratch, sharing, target
 from gatework.backends.native.plan import Plan
-from gatework.graph import Axes
+from gatework.graph import Axes, Op
 from gatework.losses import Objective
 from gatework.network.data import dropout_keys
+from gatework.passes import scans
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="guard pages need mprotect")
 
@@ -162,6 +164,93 @@ def test_native_equals_reference(seed, inputs, widths, form, lengths, copies, th
         assert_matches_reference(net, x, lengths, rng, 5e-4)
 
 
+def random_matrix_cell(seed, heads, rows, columns):
+    """Two matrices for each head, which are written, faded, mixed and read in random ways."""
+
+    @gw.cell
+    def Random(x: Input, S: State, M: State, h: State, W: Weights, b: Biases) -> Vec:
+        rng, shape, names = np.random.default_rng(seed), (heads, rows, columns), count()
+
+        def pick(options):
+            return options[rng.integers(len(options))]
+
+        def projected(*shape):
+            source = pick([x[t], x[t], x[t], x[t - 3], gw.sized(h[t - 1], 3)] if recurs else [x[t], x[t], x[t - 19]])
+            return gw.tanh(gw.sized(W[next(names)] @ source, shape))
+
+        def along(axes):
+            """A value that varies along some axes, and is repeated along the others."""
+            sizes = [size if axis in axes else 1 for axis, size in enumerate(shape)]
+            return projected(*sizes) if rng.random() < 0.8 else gw.tanh(gw.sized(b[next(names)], sizes))
+
+        def reduced(matrix):
+            axes = pick([2, 2, 1, 0, (1, 2), (0, 1), (0, 2), None])
+            weighted = matrix * along(pick([(0, 2), (0, 1), (2,)]))
+            return pick([weighted.mean, weighted.mean, gw.tanh(weighted).mean])(axis=axes, keepdims=True)
+
+        def written(past, other):
+            kept = gw.sigmoid(along(pick([(0,), (0, 1), (0, 2), (1, 2), ()]))) * past
+            update = pick([along((0, 1)), along((0, 1)), along((0, 1)) - reduced(kept)]) * along(pick([(0, 2), (2,)]))
+            extra = [0, 0, 0, 0.1 * other, 0.1 * other[::-1], 0.1 * other[:, :, ::-1], 0.1 * gw.dropout(other, 0.5)]
+            return pick([gw.identity, gw.identity, gw.tanh, gw.sin])(kept + update + pick(extra))
+
+        recurs, pasts = rng.random() < 0.3, [gw.sized(state[t - 1], shape) for state in (S, M)]
+        if rng.random() < 0.3:
+            S.start = gw.tanh(gw.sized(b.start, pick([shape, shape[1:]])))
+        M[t] = written(pasts[1], pick(pasts))
+        S[t] = written(pasts[0], pick([M[t], pasts[1], S[t - 2]]))
+        reads = [reduced(pick([S[t], S[t], M[t], pasts[0], S[t] * M[t]])) for _ in range(rng.integers(1, 3))]
+        reads.append(pick([reduced(S[t] * gw.tanh(reads[0])), reads[0], reads[0], S[t].mT[:, 0]]))
+        y = gw.concat([read.flatten() for read in reads])
+        h[t] = gw.tanh(gw.sized(W.h @ y, 3))
+        return y
+
+    return Random()
+
+
+SIDES = st.sampled_from([1, 3, 8, 12, 16, 21, 32])
+
+
+@settings(max_examples=settings.default.max_examples // 5)
+@given(
+    seed=st.integers(0, 2**32),
+    shape=st.tuples(st.integers(1, 4), SIDES, SIDES),
+    form=st.sampled_from(["plain", "both ways", "last", "after a loop"]),
+    lengths=st.lists(st.integers(0, 40), min_size=1, max_size=5),
+    more=st.sampled_from([[], [], [150], [3] * 70]),
+    threads=st.integers(1, 3),
+    at_end=st.booleans(),
+    processor=st.sampled_from(PROCESSORS),
+)
+def test_shaped_cells_equal_reference(seed, shape, form, lengths, more, threads, at_end, processor):
+    rng, cell, lengths = np.random.default_rng(seed), random_matrix_cell(seed, *shape), np.array(lengths + more)
+    layers = {
+        "plain": [cell],
+        "both ways": [gw.Bidirectional(cell), gw.Dense(3)],
+        "last": [cell, gw.Last()],
+        "after a loop": [gw.GRU(5), cell],
+    }
+    net, x = (
+        randomize(gw.Sequential(5, layers[form], seed=seed), rng),
+        rng.normal(size=(len(lengths), lengths.max(), 5)),
+    )
+    gw.set_threads(threads)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(target, "current", processor)
+        patch.setattr(sharing, "MIN_WORK", 1)
+        patch.setattr(scans, "LARGE", 20)  # so that small states are scanned, and in parts
+        patch.setattr(nest, "CACHED_STATE", 100)
+        patch.setattr(nest, "LEAST_PART", 1)
+        guard_every_buffer(patch, at_end)
+        assert_matches_reference(net, x, lengths, rng, 5e-4)
+        if form != "both ways":
+            cut = lengths // 2
+            later = [row[start:stop] for row, start, stop in zip(x, cut, lengths, strict=True)]
+            assert_close(
+                net.run(later, net.run(x, lengths=cut)[1])[1].values, net.run(x, lengths=lengths)[1].values, 1e-4
+            )
+
+
 @gw.cell
 def Nested(x: Input, h: State, c: State, W: Weights, U: Weights) -> Vec:
     """Slow functions wait for others, both in a kernel that a team divides and in one that has a reduction."""
@@ -181,11 +270,11 @@ def test_paths_that_random_cells_seldom_take(processor, rng, monkeypatch):
     plan = Plan(Objective("mse", 70).graph(graph, list(graph.parameters), ["x"]), processor)
     in_parts = [kernel for kernel in plan.kernels if len(kernel.bodies) == 2]
     assert any(kernel.splits for kernel in in_parts)
-    assert any(node.op == "sum" for kernel in in_parts for node in kernel.whole.results)
+    assert any(node.op == Op.SUM for kernel in in_parts for node in kernel.whole.results)
     assert any(not kernel.bodies for kernel in plan.kernels)
     assert any(kernel.streams_weights for kernel in plan.kernels)
     assert plan.read_ahead
-    heights = [node.args[plan.accumulators[node].transposed].width for node in plan.graph.find("outer")]
+    heights = [node.args[plan.accumulators[node].transposed].size for node in plan.graph.find(Op.OUTER)]
     assert max(heights) >= outer.FAR_HEIGHT
 
     # Odd numbers of rows, which tiles round up, at both ends of a full window and of a full chunk.
@@ -200,7 +289,7 @@ def test_stacked_matrices_stay_within_their_own_loop(processor, rng, monkeypatch
     monkeypatch.setattr(target, "current", processor)
     net = randomize(gw.Sequential(35, [gw.Bidirectional(gw.LSTM(9)), gw.Mean()], seed=0), rng)
     plan = Plan(net.programs.graph(), processor)
-    assert [stack.type.shape for stack in plan.graph.find("stack")] == [(4 * 9, 35)] * 2
+    assert [stack.type.shape for stack in plan.graph.find(Op.STACK)] == [(4 * 9, 35)] * 2
     assert plan.tape_width == plan.padded(35)  # the input alone
     guard_every_buffer(monkeypatch, at_end=True)
     for lengths in [131], [7, 7, 5, 0, 1]:
@@ -213,7 +302,7 @@ def test_dropout_masks_equal_the_reference(rng):
         return gw.dropout(x[t], 0.4)
 
     net = gw.Sequential(21, [gw.Bidirectional(Masked(1)), gw.Dropout(0.2), gw.Mean(), gw.Dropout(0.5)])
-    graph, batch = net.programs.graph(dropout=True), sharing.Batch(50, 6)
+    graph, batch = net.programs.graph(dropout=True), Batch(50, 6)
     compiled = program.compile(graph)
     inputs = {"x": np.ones((50, 6, 21), np.float32), **dropout_keys(compiled.inputs, batch, dict.fromkeys(Axes, rng))}
     y = compiled.run(compiled.pack(net.params.flat), dict(inputs), batch)["y"]

@@ -20,9 +20,10 @@ import pytest
 from oracles import assert_close
 
 import gatework as gw
-from gatework.backends.native import Batch, cache, jit, program, scratch, threads
-from gatework.backends.native.board import print_workers
-from gatework.backends.native.driver import print_program
+from gatework.backends import Batch
+from gatework.backends.native import cache, jit, program, scratch, threads
+from gatework.backends.native.board import emit_workers
+from gatework.backends.native.driver import emit_program
 from gatework.backends.native.plan import Plan
 from gatework.backends.native.sharing import Needs, share
 from gatework.backends.native.target import Target
@@ -140,7 +141,7 @@ def test_a_job_too_large_for_memory_says_what_to_do(net):
 
 
 def test_work_is_divided_sensibly():
-    small, large = (Needs(0, 0, 0, 0, 32, cost, splits=cost > 10**5, lanes=16) for cost in (5000, 10**6))
+    small, large = (Needs(0, 0, 0, 0, 32, cost, cost > 10**5, 16, False, 0) for cost in (5000, 10**6))
     assert share(Batch(4, 20), small, 64)[1:3] == (1, 1)
     assert share(Batch(1024, 500), small, 64)[1:3] == (64, 1)
     assert share(Batch(1, 100), large, 16)[1:3] == (1, 16)
@@ -175,7 +176,7 @@ def test_code_for_other_systems_calls_nothing_outside_itself(processor):
     layers = [gw.Embedding(9), gw.Dropout(0.1), gw.LSTM(200), gw.Dense(7, "softplus")]
     graph = gw.Sequential(50, layers).programs.graph(dropout=True)
     graph = Objective("cross_entropy", 1).graph(graph, list(graph.parameters))
-    for module in (print_program(Plan(graph, processor)), print_workers(processor)):
+    for module in (emit_program(Plan(graph, processor)), emit_workers(processor)):
         assert jit.assemble(module)
         with jit.optimized(module) as (machine, parsed):
             assembly = machine.emit_assembly(parsed)

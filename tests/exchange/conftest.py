@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import gatework as gw
@@ -11,6 +12,16 @@ def Odd(x: Input, h: State, W: Weights, b: Biases, g: Gains):
     mixed = gw.softmax(W.h @ v) + gw.log(1 + abs(v)) / gw.sqrt(1 + gw.softplus(g.h * h[t - 1]))
     h[t] = 0.5 * gw.tanh(gw.minimum(mixed, 1.5) + b.h)
     return gw.concat(h[t], gw.sigmoid(x[t][1:]))
+
+
+@gw.cell
+def Tensors(x: Input, S: State, total: State, W: Weights, b: Biases):
+    """Every op on shapes and a start."""
+    S.start = gw.sized(b.start, (2, 3, 2))
+    grid = gw.gelu(gw.sized(W.x @ x[t], (2, 2, 3))) * np.array([1, -2, 0.5])
+    S[t] = gw.sin(0.5 * S[t - 3] + grid.mT[:, ::-1]) + gw.cos(S[t - 1].mT).max(axis=1)[..., None] / 4
+    total[t] = 0.5 * gw.sized(total[t - 1], 1) + S[t].mean()
+    return gw.concat(S[t], S[t - 1][:, :1] * total[t], axis=1)
 
 
 def wired():
@@ -39,6 +50,12 @@ NETWORKS = {
         3,
         [gw.Bidirectional(gw.GRU(4, reset_after=True)), gw.Bidirectional(gw.Elman(2, activation="sigmoid"))],
         "GRU GRU RNN RNN",
+    ),
+    "tensors": (3, [Tensors(12)], "Scan Scan"),
+    "matrix": (
+        3,
+        [gw.Conv1d(4, 2, dilation=3), gw.Mamba(6, state=4, kernel=1), gw.SLSTM(4, heads=2)],
+        "Scan " * 3,
     ),
     "wired": (3, None, "Scan Scan"),
 }

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import gatework as gw
 from gatework.exchange.c_export import EXPRESSIONS
-from gatework.graph.signatures import ELEMENTWISE
+from gatework.graph.primitives import ELEMENTWISE
 
 pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 
@@ -77,4 +77,4 @@ def test_an_id_outside_the_vocabulary_gives_nan_and_leaves_the_state(tmp_path):
 
 
 def test_every_elementwise_op_has_an_expression():
-    assert EXPRESSIONS.keys() == ELEMENTWISE.keys()
+    assert EXPRESSIONS.keys() == ELEMENTWISE - {"stop_gradient"}  # which inference drops

@@ -8,7 +8,8 @@ from onnxruntime import InferenceSession
 
 import gatework as gw
 from gatework.exchange.onnx_writer import OPERATORS
-from gatework.graph.signatures import ELEMENTWISE
+from gatework.graph import Op
+from gatework.graph.primitives import ELEMENTWISE
 
 
 def in_onnx_runtime(path):
@@ -70,6 +71,10 @@ def test_state_continues_a_sequence(case, exported, tmp_path):
 def test_an_export_imports_again(case, options, tmp_path):
     net, draw, _ = case
     gw.to_onnx(net, tmp_path / "net.onnx", lengths=options, state=options and not net.programs.runs_backward)
+    if any(len(node.shape) > 1 and node.axes.names for node in net.model.graph.find(Op.RESHAPE)):
+        with pytest.raises(ValueError, match="cannot import"):
+            gw.from_onnx(tmp_path / "net.onnx")
+        return
     again, x = gw.from_onnx(tmp_path / "net.onnx"), draw(3, 5)
     assert_allclose(again(x, [5, 2, 3]), net(x, [5, 2, 3]), atol=1e-6)
     assert (again.frozen, again.model.fixed, again.model.layers) == (net.frozen, net.model.fixed, net.model.layers)
@@ -90,4 +95,4 @@ def test_a_users_cell_with_the_same_equations_is_recognised_and_one_that_differs
 
 
 def test_every_elementwise_op_has_a_translation():
-    assert OPERATORS.keys() == ELEMENTWISE.keys()
+    assert OPERATORS.keys() == ELEMENTWISE - {"stop_gradient"}  # which inference drops

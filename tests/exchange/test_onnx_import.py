@@ -151,7 +151,7 @@ def beside_one_without_lengths(model):
         (lambda rng: single("GRU", rng, input_forget=1), "input_forget"),
         (lambda rng: single("RNN", rng, activations=["Gelu"]), "Gelu"),
         (lambda rng: single("RNN", rng, activation_alpha=[0.1]), "activation_alpha"),
-        (lambda rng: followed_by("Sin", single("RNN", rng), 0), "Sin"),
+        (lambda rng: followed_by("Tan", single("RNN", rng), 0), "Tan"),
         (lambda rng: followed_by("Tanh", single("RNN", rng), 1), "'later' unused"),
     ],
 )

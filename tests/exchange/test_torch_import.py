@@ -67,7 +67,7 @@ def altered(change):
 def test_a_hook_on_every_module_is_refused_until_it_is_removed():
     with nn.modules.module.register_module_forward_hook(lambda *_: 0), pytest.raises(ValueError, match="hooks"):
         gw.from_torch(nn.Linear(2, 3))
-    assert gw.from_torch(nn.Linear(2, 3)).model.output.width == 3
+    assert gw.from_torch(nn.Linear(2, 3)).model.output.size == 3
 
 
 @pytest.mark.parametrize(

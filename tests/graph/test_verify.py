@@ -3,20 +3,20 @@ import json
 import pytest
 
 import gatework as gw
-from gatework.graph import Axes, Graph, GraphError, Node, ops, verify
+from gatework.graph import Axes, Graph, GraphError, Node, Op, ops, verify
+from gatework.graph.primitives import BACKWARD, Delay, Slice
 from gatework.graph.serial import from_json, to_json
-from gatework.graph.signatures import BACKWARD
 
 x = ops.data("x", Axes.STEP, 4)
 
 
 def loop_both_ways():
-    forward, backward = ops.open_delay(4), ops.open_delay(4, BACKWARD)
+    forward, backward = ops.open_delay((4,)), ops.open_delay((4,), Delay(BACKWARD))
     return ops.close(forward, ops.close(backward, forward + x))
 
 
 def loop_through_its_end():
-    delay = ops.open_delay(4)
+    delay = ops.open_delay((4,))
     return ops.close(delay, ops.hold(ops.final(delay)))
 
 
@@ -35,7 +35,16 @@ def cycle_without_delay():
         (ops.product(ops.parameter("W", (3, 5)), x), "cannot be computed"),
         (ops.product(ops.parameter("W", (3, 4)), x), "to have the shape"),
         (ops.gather(ops.parameter("W", (3, 5)), x), "cannot be computed"),
-        (ops.open_delay(4), "cannot be computed"),
+        (ops.open_delay((4,)), "cannot be computed"),
+        (ops.reshape(x, (5,)), "cannot be computed"),
+        (ops.reshape(x, (2, 2)), "to be a vector"),
+        (Node(Op.SLICE, (x,), x.type, Slice(0, 2, -1)), "cannot be computed"),
+        (Node(Op.SLICE, (x,), x.type, Slice(0, 0.0)), "cannot be computed"),
+        (Node(Op.TRANSPOSE, (x,), x.type, (1,)), "cannot be computed"),
+        (ops.broadcast(x, x.type.with_shape(8)), "cannot be computed"),
+        (ops.broadcast(ops.array([1, 2], (4,)), x.type), "cannot be computed"),
+        (ops.close(ops.open_delay((4,), Delay(steps=0)), x), "sizes from 1"),
+        (Node(Op.VIEW, (x,), x.type), "unknown op"),
         (Node("system", (x,), x.type), "unknown op"),
         (ops.data("x", Axes.STEP, 0), "sizes from 1"),
         (loop_both_ways(), "own future"),

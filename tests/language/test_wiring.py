@@ -70,7 +70,7 @@ def test_a_wired_cell_compiles_to_the_same_kernels(wire, cell, training):
     def kernels(net):
         graph = net.programs.graph()
         plan = Plan(Objective("mse", 64).graph(graph, list(net.params)) if training else graph, target.HOST)
-        return sorted((k.place, k.width, *map(len, k.whole)) for k in plan.kernels)
+        return sorted((k.place, k.domain, *map(len, k.whole)) for k in plan.kernels)
 
     assert kernels(wire(64)[0]) == kernels(gw.Sequential(3, [cell(64)]))
 

@@ -1,8 +1,8 @@
 import pytest
 
 import gatework as gw
-from gatework.graph import verify
-from gatework.graph.signatures import BACKWARD
+from gatework.graph import Op, verify
+from gatework.graph.primitives import BACKWARD
 from gatework.passes.split import split
 
 
@@ -12,5 +12,5 @@ def test_only_gates_and_states_are_saved_and_no_loop_or_product_is_repeated(cell
     passes = split(graph, ["x", *graph.parameters])
     verify(passes.backward)
     assert len(passes.saved) == saved
-    assert {delay.attr for delay in passes.backward.find("delay")} == {BACKWARD}
-    assert all(product.attr for product in passes.backward.find("product"))
+    assert {delay.attr.direction for delay in passes.backward.find(Op.DELAY)} == {BACKWARD}
+    assert all(product.attr for product in passes.backward.find(Op.PRODUCT))

@@ -11,10 +11,10 @@ import numpy as np
 import gatework as gw
 from gatework import Sequential  # loads the compiler now, as `import torch` loads PyTorch's kernels
 
-from ..case import Arrays, Case
+from ..case import Arrays, Case, MatrixCase
 from . import CLIP_NORM, LEARNING_RATE, Job, custom_cells
 
-CELLS: dict[str, Callable[[int], Any]] = {
+CELLS: dict[str, Callable[..., Any]] = {
     "GRU": partial(gw.GRU, reset_after=True),
     "LSTM": gw.LSTM,
     "Elman": gw.Elman,
@@ -23,6 +23,12 @@ CELLS: dict[str, Callable[[int], Any]] = {
     "layer-norm LSTM": custom_cells.LayerNormLSTM,
     "multiplicative": custom_cells.Multiplicative,
     "second-order": custom_cells.SecondOrder,
+    "gated delta": custom_cells.GatedDelta,
+    "Mamba": custom_cells.SelectiveScan,
+    "Mamba-2": custom_cells.ScalarDecay,
+    "mLSTM": gw.MLSTM,
+    "squashed": custom_cells.Squashed,
+    "momentum": custom_cells.Momentum,
 }
 
 
@@ -36,7 +42,8 @@ def use_target(name: str) -> None:
 def network(case: Case, threads: int) -> gw.Network:
     """The case's network, with its weights."""
     gw.set_threads(threads)
-    layers = [CELLS[case.cell](case.units) for _ in range(case.layers)]
+    options = {"heads": case.heads} if isinstance(case, MatrixCase) and case.cell != "Mamba" else {}
+    layers = [CELLS[case.cell](case.units, **options) for _ in range(case.layers)]
     if case.bidirectional:
         layers = [gw.Bidirectional(layer) for layer in layers]
     if case.vocabulary:

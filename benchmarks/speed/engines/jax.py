@@ -8,9 +8,23 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..case import GATES, Arrays, Case
-from . import Job, time_major
+from ..case import GATES, Arrays, Case, MatrixCase
+from . import Job, matrix_cells, time_major
 from .jax_cells import CELLS, Parameters, States, merged
+
+
+def _solve(lower: Array, right: Array) -> Array:
+    """By repeated squaring, since JAX's triangular solve can hang on few cores."""
+    inverse, power = jnp.eye(lower.shape[-1]) - lower, lower
+    for _ in range((lower.shape[-1] - 1).bit_length() - 1):
+        power = power @ power
+        inverse += inverse @ power
+    return inverse @ right
+
+
+LIBRARY = matrix_cells.Library(
+    jnp, jax.nn.sigmoid, jax.nn.softplus, jax.lax.stop_gradient, partial(jax.lax.cummax, axis=0), jax.lax.scan, _solve
+)
 
 
 def scan(case: Case, weights: Parameters, prefix: str, x: Array) -> Array:
@@ -32,6 +46,8 @@ def scan(case: Case, weights: Parameters, prefix: str, x: Array) -> Array:
 
 def forward(case: Case, weights: Parameters, x: Array) -> Array:
     """The output at every step. Ragged batches are padded and masked."""
+    if isinstance(case, MatrixCase):
+        return matrix_cells.forward(LIBRARY, case, weights, x)
     if case.vocabulary:
         x = weights["0.E.x"][x]
     for prefixes in case.stack:
@@ -72,3 +88,18 @@ def train(case: Case, threads: int) -> Job:
         return {"loss": value, **gradients}
 
     return Job(run, result)
+
+
+def stream(case: MatrixCase, threads: int) -> Job:
+    """One call for each step of a sequence. The weights are compiled in, and the state is updated in place."""
+    step = jax.jit(partial(matrix_cells.one_step, LIBRARY, case, jax.device_put(case.weights())), donate_argnums=0)
+    xs = list(time_major(case.x()))
+
+    def run() -> list[Any]:
+        state, ys = matrix_cells.start(LIBRARY, case), []
+        for x in xs:
+            state, y = step(state, x)
+            ys.append(np.asarray(y))
+        return ys
+
+    return Job(run, lambda: {"y": np.concatenate(run())})

@@ -1,15 +1,16 @@
 """PyTorch's own recurrent modules, time first."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, mse_loss
+from torch.nn.functional import cross_entropy, mse_loss, softplus
 
-from ..case import GATES, Array, Arrays, Case
-from . import CLIP_NORM, LEARNING_RATE, Job, fuse, signed, time_major
+from ..case import GATES, Array, Arrays, Case, MatrixCase
+from . import CLIP_NORM, LEARNING_RATE, Job, fuse, matrix_cells, signed, time_major
 
 KINDS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
@@ -96,6 +97,8 @@ def infer(case: Case, threads: int) -> Job:
 
 def train(case: Case, threads: int) -> Job:
     """The loss and the gradient of every weight."""
+    if isinstance(case, MatrixCase):
+        return _train_matrix(case, threads)
     model, x, y = Model(case, threads), tensor(case.x()), tensor(case.y())
     if model.mask is not None:
         y *= model.mask
@@ -139,3 +142,50 @@ def loop(case: Case, threads: int, modules: ModuleType = nn) -> Job:
         return loss
 
     return Job(run, lambda: {"loss": run().numpy(), **model.gradients()})
+
+
+def _scan(step: Callable[..., Any], state: Any, sequences: tuple[Tensor, ...]) -> tuple[Any, Tensor]:
+    outputs = []
+    for inputs in zip(*(sequence.unbind() for sequence in sequences), strict=True):
+        state, output = step(state, inputs)
+        outputs.append(output)
+    return state, torch.stack(outputs)
+
+
+def _solve(lower: Tensor, right: Tensor) -> Tensor:
+    return torch.linalg.solve_triangular(lower, right, upper=False, unitriangular=True)
+
+
+LIBRARY = matrix_cells.Library(torch, torch.sigmoid, softplus, Tensor.detach, lambda v: v.cummax(0)[0], _scan, _solve)
+
+
+def _matrix_weights(case: MatrixCase, threads: int) -> dict[str, Tensor]:
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    return {name: torch.from_numpy(value).requires_grad_() for name, value in case.weights().items()}
+
+
+def _train_matrix(case: MatrixCase, threads: int) -> Job:
+    weights, x, y = _matrix_weights(case, threads), tensor(case.x()), tensor(case.y())
+
+    def run() -> Arrays:
+        loss = mse_loss(matrix_cells.forward(LIBRARY, case, weights, x), y)
+        gradients = torch.autograd.grad(loss, list(weights.values()))
+        return {"loss": loss.detach().numpy(), **dict(zip(weights, map(np.asarray, gradients), strict=True))}
+
+    return Job(run, run)
+
+
+def stream(case: MatrixCase, threads: int) -> Job:
+    """One call for each step of a sequence."""
+    weights, xs = _matrix_weights(case, threads), tensor(case.x()).unbind()
+
+    @torch.inference_mode()
+    def run() -> list[Tensor]:
+        state, ys = matrix_cells.start(LIBRARY, case), []
+        for x in xs:
+            state, y = matrix_cells.one_step(LIBRARY, case, weights, state, x)
+            ys.append(y)
+        return ys
+
+    return Job(run, lambda: {"y": torch.cat(run()).numpy()})

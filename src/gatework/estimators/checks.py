@@ -19,7 +19,7 @@ def check_shape(name: str, shape: tuple[int, ...], *arrays: Any) -> None:
 def check_network(net: Network, inputs: int, outputs: int, axes: Axes, vocabulary: int | None = None) -> None:
     """Refuse a network that takes or gives anything else."""
     model = net.model
-    if (model.features, model.vocabulary, model.output.width, model.output.axes) != (inputs, vocabulary, outputs, axes):
+    if (model.features, model.vocabulary, model.output.size, model.output.axes) != (inputs, vocabulary, outputs, axes):
         taken = f"{inputs} inputs" if vocabulary is None else f"{inputs} ids below {vocabulary}"
         wanted = f"from {taken} to {outputs} outputs for each {axes.name.lower()}"
         raise ValueError(f"expected a network {wanted}, got {repr(net).splitlines()[0]}")

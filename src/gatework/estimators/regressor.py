@@ -22,7 +22,7 @@ from gatework.estimators.series.whole import SeriesModel
 from gatework.estimators.targets import read_weights
 from gatework.estimators.text.whole import StringModel
 from gatework.graph import Axes
-from gatework.language.model import check_size
+from gatework.language.errors import check_size
 from gatework.network import Network, Stream
 from gatework.network.data import Array
 from gatework.storage import Tree

@@ -1,5 +1,6 @@
 """The activations that other frameworks have besides ours. Their defaults are those of ONNX."""
 
+from gatework.graph import Op
 from gatework.language.functions import exp, maximum, minimum, tanh
 from gatework.language.vec import Vec, combine
 
@@ -31,7 +32,7 @@ def leaky_relu(v: Vec, alpha: float = 0.01) -> Vec:
 
 def thresholded_relu(v: Vec, alpha: float = 1) -> Vec:
     """v above alpha, and zero elsewhere."""
-    return combine(lambda node: node.constant(alpha).map("less", node).map("select", node, 0), v)
+    return combine(lambda node: node.constant(alpha).map(Op.LESS, node).map(Op.SELECT, node, 0), v)
 
 
 def elu(v: Vec, alpha: float = 1) -> Vec:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gatework.language.model import Block
+from gatework.language.scope import Block
 from gatework.layers import Bidirectional
 from gatework.network import Network, Sequential
 from gatework.network.data import Array

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gatework.graph import Graph, Node
+from gatework.graph import Graph, Node, Op, ops
 from gatework.network import Network
 from gatework.passes.simplify import simplify
 
@@ -28,23 +28,19 @@ def network_of(model: Any) -> Network:
 
 def inference_graph(network: Network) -> Graph:
     """From x to y without dropout, and with no second copy of a cell's state for `Last` to read."""
-    graph = simplify(network.programs.graph()).rewrite(lambda _, node: _whole_part(node))
+    graph = simplify(network.programs.graph().rewrite(lambda _, node: _for_inference(node)))
     # Of the delays with one source, those that only a `final` reads come last, and give way to the first.
     first: dict[object, Node] = {}
-    for delay in sorted(graph.find("delay"), key=lambda delay: all(u.op == "final" for u in graph.users[delay])):
-        twin = first.setdefault((delay.args, delay.attr), delay)
+    for delay in sorted(graph.find(Op.DELAY), key=lambda delay: all(u.op == Op.FINAL for u in graph.users[delay])):
+        twin = first.setdefault((delay.args, delay.attr[:2]), delay)
         for user in graph.users[delay]:
-            if user.op == "final":
+            if user.op == Op.FINAL:
                 user.args = (twin,)  # in place, since this copy of the graph is our own
     return graph.with_outputs(graph.outputs)  # a new graph, since this one has cached its nodes
 
 
-def _whole_part(node: Node) -> Node:
-    """A slice that takes back one part of a concat is that part."""
-    if node.op == "slice" and node.args[0].op == "concat":
-        start = 0
-        for part in node.args[0].args:
-            if (start, part.width) == (node.attr, node.width):
-                return part
-            start += part.width
-    return node
+def _for_inference(node: Node) -> Node:
+    """Nothing is differentiated, and a slice that takes back one part of a concat is that part."""
+    if node.op == Op.SLICE and node.attr.step == 1:
+        return ops.part(node.args[0], node.attr.start, node.shape[node.attr.axis], node.attr.axis)
+    return node.args[0] if node.op == Op.STOP_GRADIENT else node

@@ -11,7 +11,7 @@ from gatework.exchange.assembly import Part
 from gatework.exchange.gates import ONNX_ORDER, Kind, Stacked, stack, unstack
 from gatework.exchange.onnx_values import expect
 from gatework.exchange.variants import Function, choose_cell
-from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.graph.primitives import BACKWARD, FORWARD
 from gatework.language.functions import relu, sigmoid, softplus, tanh
 from gatework.language.vec import Vec
 from gatework.network.data import Array

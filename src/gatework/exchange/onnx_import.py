@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from gatework.exchange.onnx_values import FIRST, SECOND, WIDTH, Extra, Flow, Stored, Value, expect
 from gatework.extras import require
 from gatework.files import PathLike
-from gatework.graph import Axes, Graph, ops
+from gatework.graph import Axes, Graph, Op, ops
 from gatework.graph.walk import postorder
+from gatework.language.signature import Port, Source
 from gatework.network import Network
 
 if TYPE_CHECKING:
@@ -49,6 +51,8 @@ def _translate(model: ModelProto) -> Network:
     expect(inputs and graph.output, "an ONNX model with an input and an output")
     opset = max((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), default=0)
     expect(opset >= MIN_OPSET, f"opset {MIN_OPSET} or later, got {opset}")
+    notes = json.loads(next((each.value for each in model.metadata_props if each.key == PRODUCER and ours), "{}"))
+    expect(len(notes.get("inputs", ())) < 2, "a network of one input: open one of several from its model file")
     x, fixed_sizes = _sequences(inputs[0])
     values |= {each.name: Extra.LENGTHS if _is_integer(each) else Extra.STATE for each in inputs[1:]}
     values[inputs[0].name] = x
@@ -58,20 +62,22 @@ def _translate(model: ModelProto) -> Network:
     y = values.get(graph.output[0].name)
     if not isinstance(y, Flow) or reader.time is None:
         raise ValueError(f"expected the output {graph.output[0].name!r} to come from an RNN, GRU or LSTM operator")
-    scope, layers = reader.scope, reader.layers
+    scope, layers = (
+        replace(reader.scope, inputs=[Source(Port("x", x.node.size, reader.vocabulary), x.node)]),
+        reader.layers,
+    )
     if ours:
-        notes = json.loads(next((each.value for each in model.metadata_props if each.key == PRODUCER), "{}"))
         scope.frozen.update(scope.values.keys() & notes.get("frozen", ()))
         scope.fixed.update(scope.values.keys() & notes.get("fixed", ()))
         scope.absent.update((name, tuple(at)) for name, at in notes.get("absent", {}).items() if name in scope.values)
         layers = notes.get("layers", layers)
     else:
-        used = {node.attr for node in Graph({"y": y.node}, {}).find("parameter")}
+        used = {node.attr for node in Graph({"y": y.node}, {}).find(Op.PARAMETER)}
         unused = [*_unread(graph), *(name for name in scope.values if name not in used)]
         unused += [each.name for each in graph.output[1:] if not reader.is_state(values.get(each.name))]
         if unused:
             raise ValueError(f"importing the first output would leave {', '.join(map(repr, unused))} unused")
-    return Network.from_model(scope.model(x.node, y.node, map(str, layers)), scope.values)
+    return Network.from_model(scope.model(y.node, map(str, layers)), scope.values)
 
 
 def _is_integer(value: ValueInfoProto) -> bool:

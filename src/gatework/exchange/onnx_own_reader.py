@@ -7,9 +7,9 @@ from onnx import GraphProto, NodeProto
 
 from gatework.exchange.gates import Kind
 from gatework.exchange.onnx_reader import Reader
-from gatework.exchange.onnx_values import FIRST, SECOND, WIDTH, Extra, Flow, Value, constant, vectors
-from gatework.graph import Axes, Type, ops
-from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.exchange.onnx_values import FIRST, SECOND, WIDTH, Extra, Flow, Value, constant, expect, vectors
+from gatework.graph import Axes, Op, Type, ops
+from gatework.graph.primitives import BACKWARD, FORWARD, Delay
 
 
 class OwnReader(Reader):
@@ -37,7 +37,10 @@ class OwnReader(Reader):
 
     def Expand(self, value: Value, shape: Value) -> Flow:
         *rows, width = constant(shape).tolist()
-        type = Type(Axes.STEP if self.in_scan else Axes(len(rows)), (width,))
+        expect(not any(isinstance(size, int) for size in rows), "vectors: open a cell of tensors from its model file")
+        type = Type(Axes.STEP if self.in_scan else list(Axes)[len(rows)], (width,))
+        if isinstance(value, Flow) and value.node.axes != type.axes:
+            value = value._replace(node=ops.hold(value.node))
         return Flow(self._filling(value, type), (*rows, WIDTH))
 
     def ReverseSequence(self, value: Flow, lengths: Value) -> Flow:
@@ -48,10 +51,10 @@ class OwnReader(Reader):
         return Extra.LENGTHS
 
     def Less(self, a: Value, b: Value) -> Value:
-        return Extra.LENGTHS if Extra.LENGTHS in (a, b) else self._elementwise("less", a, b)
+        return Extra.LENGTHS if Extra.LENGTHS in (a, b) else self._elementwise(Op.LESS, a, b)
 
     def Sub(self, a: Value, b: Value) -> Value:
-        return a if a is Extra.LENGTHS else self._elementwise("sub", a, b)
+        return a if a is Extra.LENGTHS else self._elementwise(Op.SUB, a, b)
 
     def GatherND(self, value: Flow, last: Value, *, batch_dims: int) -> Flow:
         return self._at_end(value, FORWARD)
@@ -59,13 +62,13 @@ class OwnReader(Reader):
     def Where(self, condition: Value, a: Value, b: Value) -> Value:
         if isinstance(condition, Extra):  # every step that a network sees is real, and its state starts afresh
             return a if condition is Extra.LENGTHS else b
-        return self._elementwise("select", condition, a, b)
+        return self._elementwise(Op.SELECT, condition, a, b)
 
     def ReduceSum(self, value: Flow, axes: Value) -> Flow:
-        return value._replace(node=ops.reduce("sum", value.node))
+        return value._replace(node=ops.reduce(Op.SUM, value.node))
 
     def ReduceMax(self, value: Flow, *, axes: Any) -> Flow:
-        return value._replace(node=ops.reduce("peak", value.node))
+        return value._replace(node=ops.reduce(Op.MAX, value.node))
 
     def Scan(
         self, *args: Value, body: GraphProto, num_scan_inputs: int, scan_input_directions: Sequence[int], **_: Any
@@ -76,7 +79,7 @@ class OwnReader(Reader):
         for start, described in zip(starts, body.input, strict=False):
             width = described.type.tensor_type.shape.dim[-1].dim_value
             initial = None if start is Extra.STATE else self._filling(start, Type(Axes.SEQUENCE, (width,)))
-            delays.append(ops.open_delay(width, direction, initial))
+            delays.append(ops.open_delay((width,), Delay(direction), initial))
         rows: list[Value] = [Flow(delay, (FIRST, WIDTH)) for delay in delays]
         rows += [each.without(0) if isinstance(each, Flow) else each for each in sequences]
         self.values |= zip((each.name for each in body.input), rows, strict=True)

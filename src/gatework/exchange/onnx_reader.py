@@ -27,17 +27,17 @@ from gatework.exchange.onnx_values import (
     expect,
     vectors,
 )
-from gatework.exchange.onnx_writer import OPERATORS
-from gatework.graph import Node, Type, ops
-from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.exchange.onnx_writer import ARRAY, OPERATORS
+from gatework.graph import Node, Op, Type, ops
+from gatework.graph.primitives import BACKWARD, FORWARD, Delay
 from gatework.graph.walk import postorder
 from gatework.language.cell import Cell
 from gatework.language.functions import softmax
-from gatework.language.model import Scope, Signal
+from gatework.language.scope import Scope, Signal
 from gatework.language.vec import apply
 
 MAX_CONSTANT = 2**28
-OPS = {theirs: ours for ours, theirs in OPERATORS.items()} | {"Sum": "add"}
+OPS = {theirs: ours for ours, theirs in OPERATORS.items()} | {"Sum": Op.ADD}
 RECURRENT_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 RESERVED = ("x", "y", "state", "next_state", "lengths")  # a network's own names for its inputs and outputs
 REARRANGING = ("Identity", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Expand")
@@ -54,6 +54,7 @@ class Reader:
         self.scope = Scope(np.random.default_rng(0))
         self.parameters: dict[str, Node] = {}
         self.layers: list[str] = []
+        self.vocabulary: int | None = None
         self.states: set[Node] = set()  # what the recurrent operators give
         self.time: str | None = None  # the axis that they run along
         self.padded: bool | None = None  # whether they take lengths
@@ -72,7 +73,7 @@ class Reader:
     def is_state(self, value: Value | None) -> bool:
         """Whether a value only rearranges what recurrent operators give."""
         nodes = postorder([value.node], lambda n: () if n in self.states else n.args) if isinstance(value, Flow) else []
-        return bool(nodes) and all(node in self.states or node.op in ("concat", "slice") for node in nodes)
+        return bool(nodes) and all(node in self.states or node.op in (Op.CONCAT, Op.SLICE) for node in nodes)
 
     def _evaluate(self, node: NodeProto) -> Any:
         op, args = node.op_type, [self.values[name] if name else None for name in node.input]
@@ -104,7 +105,7 @@ class Reader:
             name = name.removesuffix(".T") if name.endswith(".T") else f"{name}.T"
         name += "'" * (name in RESERVED)
         if name not in self.parameters:
-            self.parameters[name] = self.scope.parameter(name, array.shape, array)
+            self.parameters[name] = self.scope.parameter(name, array.shape, array, fixed=name.startswith(ARRAY))
         return self.parameters[name]
 
     def _filling(self, value: Any, type: Type) -> Node:
@@ -117,14 +118,14 @@ class Reader:
         expect(array.size == array.shape[-1], f"a constant that varies only along the features, got {array.shape}")
         return ops.broadcast(self._parameter(value._replace(array=array.ravel())), type)
 
-    def _elementwise(self, op: str, *args: Any) -> Flow:
+    def _elementwise(self, op: Op, *args: Any) -> Flow:
         flows = [vectors(arg) for arg in args if not isinstance(arg, Stored)] or [vectors(args[0])]
         expect(len({flow.axes for flow in flows}) == 1, "tensors with the same axes in the same order")
         stored = [arg.array.shape for arg in args if isinstance(arg, Stored)]
         expect(all(len(shape) <= len(flows[0].axes) for shape in stored), "constants with no more axes than the data")
-        width = max([flow.node.width for flow in flows] + [shape[-1] for shape in stored if shape])
-        first, *rest = (self._filling(arg, flows[0].node.type.with_width(width)) for arg in args)
-        if op in ("add", "maximum"):  # Sum and Max take any number of inputs
+        width = max([flow.node.size for flow in flows] + [shape[-1] for shape in stored if shape])
+        first, *rest = (self._filling(arg, flows[0].node.type.with_shape(width)) for arg in args)
+        if op in (Op.ADD, Op.MAXIMUM):  # Sum and Max take any number of inputs
             return flows[0]._replace(node=reduce(lambda a, b: a.map(op, b), rest, first))
         return flows[0]._replace(node=first.map(op, *rest))
 
@@ -150,7 +151,7 @@ class Reader:
         weights = {role: constant(given[role]) for role in "WRBP" if given.get(role) is not None}
         cells = read_cells(kind, weights, attributes)
         expect(not attributes, f"only the standard attributes, got {', '.join(attributes)}")
-        expect(weights["W"].shape[-1] == x.node.width, f"W for {x.node.width} features, got {weights['W'].shape}")
+        expect(weights["W"].shape[-1] == x.node.size, f"W for {x.node.size} features, got {weights['W'].shape}")
 
         y, *ends = self._build_cells(kind, cells, x.node, layer)
         way = DIRECTION if len(cells) > 1 else UNIT
@@ -243,7 +244,7 @@ class Reader:
         if isinstance(indices, Flow):
             expect(indices.node.type.integer and WIDTH not in indices.axes and not axis, "one id for each step")
             table = self._parameter(value)
-            self.scope = replace(self.scope, vocabulary=table.type.shape[0])
+            self.vocabulary = table.shape[0]
             return Flow(ops.gather(table, indices.node, indices.column), (*indices.axes, WIDTH))
         if isinstance(value, Stored):
             return np.asarray(value.array.take(constant(indices), axis), value.array.dtype)
@@ -268,7 +269,7 @@ class Reader:
         expect(constant(matrix).ndim == 2, "a matrix")
         flow = vectors(value)
         flow = flow._replace(node=ops.product(self._parameter(matrix, transpose=not transB), flow.node))
-        return self._elementwise("add", flow, bias) if bias else flow
+        return self._elementwise(Op.ADD, flow, bias) if bias else flow
 
     def Softmax(self, value: Flow, *, axis: int | None = None) -> Flow:
         default = -1 if self.opset >= 13 else 1
@@ -277,13 +278,13 @@ class Reader:
 
 
 def _last(value: Node, direction: int) -> Node:
-    return ops.fold(lambda _: value, value.width, direction)
+    return ops.fold(lambda _: value, value.shape, Delay(direction))
 
 
 def _is_fresh(value: Value | None) -> bool:
     """Whether an initial state is zeros, or the caller's to give."""
     if isinstance(value, Flow):
-        return value.node.op == "constant" and value.node.attr == 0
+        return value.node.op == Op.CONSTANT and value.node.attr == 0
     return not value.array.any() if isinstance(value, Stored) else value in (None, Extra.STATE)
 
 

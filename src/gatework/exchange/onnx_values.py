@@ -36,7 +36,7 @@ class Flow(NamedTuple):
     @property
     def shape(self) -> list[int | str]:
         """Each size, or the name of a free one."""
-        sizes = {DIRECTION: self.directions, WIDTH: self.node.width // self.directions, UNIT: 1}
+        sizes = {DIRECTION: self.directions, WIDTH: self.node.size // self.directions, UNIT: 1}
         return [sizes.get(axis, axis) for axis in self.axes]
 
     def without(self, *positions: int) -> "Flow":
@@ -114,7 +114,7 @@ def part(flow: Flow, position: int, chosen: slice) -> Flow:
         return flow
     if flow.axes[position] == WIDTH:
         return flow._replace(node=ops.part(vectors(flow).node, span.start, len(span)))
-    width = flow.node.width // size
+    width = flow.node.size // size
     return flow.stacked(ops.part(flow.node, span.start * width, len(span) * width), position, len(span))
 
 

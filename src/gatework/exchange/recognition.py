@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gatework.cells import GRU, LSTM, Elman
 from gatework.exchange.exportable import inference_graph
 from gatework.exchange.gates import Kind
-from gatework.graph import Graph, Node
+from gatework.graph import Graph, Node, Op
 from gatework.network import Sequential
 
 
@@ -46,13 +46,13 @@ def _templates() -> list[tuple[Standard, Graph]]:
 def read_outside(graph: Graph, loop: list[Node]) -> list[Node]:
     """The nodes of a loop whose value at every step is needed after it."""
     inside, outputs = set(loop), set(graph.outputs.values())
-    return [n for n in loop if n in outputs or any(u not in inside and u.op != "final" for u in graph.users[n])]
+    return [n for n in loop if n in outputs or any(u not in inside and u.op != Op.FINAL for u in graph.users[n])]
 
 
 def recognise(graph: Graph, loop: list[Node]) -> Match | None:
     """The standard cell that a loop of an inference graph is, if only its h and its final states are read."""
     leaving = set(read_outside(graph, loop))
-    for h in (node.args[1] for node in loop if node.op == "delay"):
+    for h in (node.args[1] for node in loop if node.op == Op.DELAY):
         if not leaving <= {h}:
             continue
         for standard, template in _templates():
@@ -60,8 +60,8 @@ def recognise(graph: Graph, loop: list[Node]) -> Match | None:
             bound = _bind(own_h, h)
             if bound is None or (x := bound[template.inputs["x"]]) in loop:
                 continue
-            delays = [bound[d] for d in sorted(template.find("delay"), key=lambda d: d.args[1] is not own_h)]
-            parameters = {own.attr.removeprefix("0."): bound[own].attr for own in template.find("parameter")}
+            delays = [bound[d] for d in sorted(template.find(Op.DELAY), key=lambda d: d.args[1] is not own_h)]
+            parameters = {own.attr.removeprefix("0."): bound[own].attr for own in template.find(Op.PARAMETER)}
             return Match(standard, x, delays, parameters)
     return None
 
@@ -72,17 +72,19 @@ def _bind(pattern: Node, root: Node) -> dict[Node, Node] | None:
     pending = [(pattern, root)]
     while pending:
         own, node = pending.pop()
-        if own in bound or own.op == "input":
+        if own in bound or own.op == Op.INPUT:
             if bound.setdefault(own, node) is not node:
                 return None
             continue
         bound[own] = node
         if (own.op, len(own.args)) != (node.op, len(node.args)):
             return None
-        if own.op in ("constant", "product") and own.attr != node.attr:
+        if own.op in (Op.CONSTANT, Op.PRODUCT) and own.attr != node.attr:
             return None
-        if own.op == "broadcast" and node.args[0].width != node.width:
+        if own.op == Op.DELAY and node.attr.steps > 1:
+            return None
+        if own.op == Op.BROADCAST and node.args[0].size != node.size:
             return None
         pairs = list(zip(own.args, node.args, strict=True))
-        pending += pairs[1:] if own.op == "delay" else pairs
+        pending += pairs[1:] if own.op == Op.DELAY else pairs
     return bound

@@ -11,7 +11,8 @@ from gatework.cells import GRU, LSTM, Elman
 from gatework.exchange.gates import Kind
 from gatework.language.cell import Cell, cell
 from gatework.language.functions import dropout, sigmoid, tanh
-from gatework.language.roles import Biases, Gains, Input, State, Weights, t
+from gatework.language.parameters import Biases, Gains, Weights
+from gatework.language.roles import Input, State, t
 from gatework.language.vec import Vec
 
 Function = Callable[[Vec], Vec]

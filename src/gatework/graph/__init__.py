@@ -1,6 +1,7 @@
-"""The one representation of a network: vector equations with one-step delays."""
+"""The one representation of a network: equations on small tensors, with delays."""
 
-from gatework.graph.nodes import Axes, Graph, Node, Shape, Type
+from gatework.graph.nodes import Axes, DType, Graph, Node, Shape, Type
+from gatework.graph.primitives import Op, Trait
 from gatework.graph.verify import GraphError, verify
 
-__all__ = ["Axes", "Graph", "GraphError", "Node", "Shape", "Type", "verify"]
+__all__ = ["Axes", "DType", "Graph", "GraphError", "Node", "Op", "Shape", "Trait", "Type", "verify"]

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import dataclass
+from enum import Enum, StrEnum
+from math import prod
 from typing import Any, NamedTuple
 
 from gatework.caching import cached_property
+from gatework.graph.primitives import Op
 from gatework.graph.walk import postorder, strong_components
 
 Shape = tuple[int, ...]
 
 
-class Axes(IntEnum):
-    """How many of a value there are. Each member equals the number of array axes that this takes."""
+class Axes(Enum):
+    """The axes, by name, whose sizes come with the data. Time is ragged: each sequence has a length of its own."""
 
-    SHARED = 0  # one in all: a parameter, or a sum over the batch
-    SEQUENCE = 1  # one for each sequence
-    STEP = 2  # one for each step of each sequence
+    SHARED = ()  # one value in all: a parameter, or a sum over the batch
+    SEQUENCE = ("batch",)
+    STEP = ("batch", "time")
+
+    def __init__(self, *names: str) -> None:
+        self.names = names
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and this is a key in every call
+
+
+class DType(StrEnum):
+    """What the elements are, by NumPy's name."""
+
+    FLOAT = "float32"
+    INTEGER = "int32"
 
 
 class Type(NamedTuple):
@@ -26,22 +40,26 @@ class Type(NamedTuple):
 
     axes: Axes
     shape: Shape
-    integer: bool = False
+    dtype: DType = DType.FLOAT
 
-    def with_width(self, width: int) -> Type:
-        """A vector of numbers on the same axes."""
-        return Type(self.axes, (width,))
+    @property
+    def integer(self) -> bool:
+        """Whether the elements are ids or keys."""
+        return self.dtype == DType.INTEGER
+
+    def with_shape(self, *shape: int) -> Type:
+        """Numbers on the same axes."""
+        return Type(self.axes, shape)
 
     def __str__(self) -> str:
-        sizes = [*("batch", "time")[: self.axes], *map(str, self.shape)]
-        return f"{'int' if self.integer else 'float'}[{', '.join(sizes)}]"
+        return f"{'int' if self.integer else 'float'}[{', '.join([*self.axes.names, *map(str, self.shape)])}]"
 
 
 @dataclass(eq=False, repr=False, slots=True)
 class Node:
-    """One value. `signatures.py` lists the ops, and what `attr` holds for each."""
+    """One value. `primitives.py` lists the ops, and what `attr` holds for each."""
 
-    op: str
+    op: Op
     args: tuple[Node, ...]
     type: Type
     attr: Any = None
@@ -52,35 +70,40 @@ class Node:
         return self.type.axes
 
     @property
-    def width(self) -> int:
-        """The length of the vector."""
-        return self.type.shape[-1]
+    def shape(self) -> Shape:
+        """Of one row: the value for one sequence, or for one step."""
+        return self.type.shape
+
+    @property
+    def size(self) -> int:
+        """The number of elements in one row."""
+        return prod(self.type.shape)
 
     @property
     def operands(self) -> tuple[Node, ...]:
         """The args needed before this node, which is all but the source of a delay."""
-        return self.args[:1] if self.op == "delay" else self.args
+        return self.args[:1] if self.op == Op.DELAY else self.args
 
     def constant(self, value: float) -> Node:
         """A constant of this node's type."""
-        return Node("constant", (), self.type, float(value))
+        return Node(Op.CONSTANT, (), self.type, float(value))
 
-    def map(self, op: str, *others: Node | float) -> Node:
+    def map(self, op: Op, *others: Node | float) -> Node:
         """An elementwise op on this node and others of its type."""
         rest = (other if isinstance(other, Node) else self.constant(other) for other in others)
-        return Node(op, (self, *rest), self.type)
+        return Node(Op(op), (self, *rest), self.type)
 
     def __add__(self, other: Node | float) -> Node:
-        return self.map("add", other)
+        return self.map(Op.ADD, other)
 
     def __sub__(self, other: Node | float) -> Node:
-        return self.map("sub", other)
+        return self.map(Op.SUB, other)
 
     def __mul__(self, other: Node | float) -> Node:
-        return self.map("mul", other)
+        return self.map(Op.MUL, other)
 
     def __truediv__(self, other: Node | float) -> Node:
-        return self.map("div", other)
+        return self.map(Op.DIV, other)
 
     def __rsub__(self, other: float) -> Node:
         return self.constant(other) - self
@@ -92,7 +115,9 @@ class Node:
         return self * -1.0
 
     def __repr__(self) -> str:
-        return f"{self.op}{'' if self.attr is None else f'[{self.attr}]'}: {self.type}"
+        parts = self.attr[:8] if isinstance(self.attr, tuple) else [self.attr]
+        attr = "" if self.attr is None else f"[{', '.join(map(str, parts))}]"
+        return f"{self.op}{attr}: {self.type}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,9 +152,9 @@ class Graph:
     @cached_property
     def inputs(self) -> dict[str, Node]:
         """The inputs that an output depends on, by name."""
-        return {node.attr: node for node in self.find("input")}
+        return {node.attr: node for node in self.find(Op.INPUT)}
 
-    def find(self, op: str) -> list[Node]:
+    def find(self, op: Op) -> list[Node]:
         """The nodes of one op."""
         return [node for node in self.nodes if node.op == op]
 
@@ -145,8 +170,8 @@ class Graph:
         rewritten: dict[Node, Node] = {}
         delays = []
         for node in self.nodes:
-            copy = replace(node, args=tuple(rewritten[operand] for operand in node.operands))
-            if node.op == "delay":
+            copy = Node(node.op, tuple(rewritten[operand] for operand in node.operands), node.type, node.attr)
+            if node.op == Op.DELAY:
                 delays.append((copy, node.args[1]))
             rewritten[node] = rule(node, copy)
         for delay, source in delays:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Self, overload
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import prod
+from typing import Any, Self, get_args, overload
 
+from gatework.graph import Axes
+from gatework.language.errors import Line, check_size
 from gatework.language.functions import concat
 from gatework.language.initializers import Initializer
-from gatework.language.model import Block, Scope, Signal, check_size
-from gatework.language.roles import Biases, CellTrace, Gains, Input, State, Weights, t
+from gatework.language.parameters import Biases, Gains, Weights
+from gatework.language.roles import CellTrace, Input, State, t
+from gatework.language.scope import Block, Scope, Signal
+from gatework.language.shapes import ShapeVar, read_shape
+from gatework.language.trace import Traced
 from gatework.language.vec import Vec
-from gatework.language.widths import Line, Width
 
 ROLES = {role.__name__: role for role in (Input, State, Weights, Biases, Gains)}
 COMMON_OPTIONS: dict[str, Any] = {"bias": True, "init": {}, "frozen": (), "returns": ()}
@@ -21,7 +26,7 @@ COMMON_OPTIONS: dict[str, Any] = {"bias": True, "init": {}, "frozen": (), "retur
 class Cell(Block):
     """Equations with a size and options. Calling it gives a copy with more of them set: `GRU(64, bias=False)`.
 
-    Besides its own keyword-only arguments, and a width for each state by name, every cell takes:
+    Besides its own keyword-only arguments, and a width or shape for each state by name, every cell takes:
 
     - `bias=False`, to make all its `Biases` zero and not parameters;
     - `init={"U.*": initializer}`, to start the parameters that match a pattern another way;
@@ -38,12 +43,16 @@ class Cell(Block):
         arguments = inspect.signature(equations).parameters.values()
         self._own_options = [argument.name for argument in arguments if argument.kind == argument.KEYWORD_ONLY]
         self._roles = {a.name: self._role(a) for a in arguments if a.kind != a.KEYWORD_ONLY}
-        if list(self._roles.values()).count(Input) != 1:
-            raise self._defined.error(f"expected {self.__name__} to have exactly one argument annotated as Input")
+        self._inputs = [name for name, role in self._roles.items() if role is Input]
+        self._optional = {argument.name for argument in arguments if argument.default is None}
+        if not self._inputs:
+            raise self._defined.error(f"expected {self.__name__} to have an argument annotated as Input")
 
     def _role(self, argument: inspect.Parameter) -> type:
-        annotation = argument.annotation
-        role = ROLES.get(annotation.rpartition(".")[2]) if isinstance(annotation, str) else annotation
+        """The annotation may be text, and that of an input that need not be there is `Input | None`."""
+        annotation = [*get_args(argument.annotation), argument.annotation][0]
+        is_text = isinstance(annotation, str)
+        role = ROLES.get(annotation.partition("|")[0].strip().rpartition(".")[2]) if is_text else annotation
         if role not in ROLES.values():
             remedy = f"annotate it as one of {', '.join(ROLES)}, or make it an option by putting it after a *"
             raise self._defined.error(f"{self.__name__}'s argument {argument.name} has no role: {remedy}")
@@ -67,7 +76,8 @@ class Cell(Block):
             given = ", ".join([*map(repr, roles), *(name for name in options if name not in known)])
             raise TypeError(f"expected {self.__name__}(size) with any of the keywords {', '.join(known)}, got {given}")
         for name in options.keys() & states:
-            check_size(f"the width of {name}", options[name])
+            for size in options[name] if isinstance(options[name], tuple) else [options[name]]:
+                check_size(f"the width of {name}", size)
         configured = copy.copy(self)
         configured.size = self.size if first is None else check_size(f"{self.__name__}'s size", first)
         configured.options = self.options | options
@@ -75,10 +85,17 @@ class Cell(Block):
 
     def build(self, x: Signal, scope: Scope) -> Signal:
         """Trace the equations on a layer's input."""
-        if self.size is None:
-            raise ValueError(f"expected {self.__name__} to have a size, as in {self.__name__}(64)")
         trace = CellTrace(x.node.axes, scope)
-        [y] = trace.lower([self._trace(trace.given(x.node), scope)])
+        trace.cell_name = self.__name__
+        named = {source.port.name: source for source in x.inputs}
+        first, *others = self._inputs
+        if others and first in named:
+            read = [named[first]]
+        elif not (read := [source for source in x.inputs if source.port.name not in others]) and x.inputs:
+            raise self._missing(first, scope)
+        result = self._trace(trace.read(read) if read else Vec.given(trace, x.node), scope)
+        trace.settle(trace.shapes.free)
+        [y] = trace.lower([result])
         scope.require_matches([*self._option("init"), *_names(self._option("frozen"))], self.__name__)
         return Signal.of(y, scope.direction)
 
@@ -93,15 +110,19 @@ class Cell(Block):
             if unused := [name for name in self.options if name not in self._own_options]:
                 remedy = "set it on the cell that they belong to"
                 raise Line().error(f"{unused[0]}= cannot act on the states and parameters that are given: {remedy}")
-            gains = [Gains(trace, name) for name, role in list(self._roles.items())[1 + len(roles) :] if role is Gains]
-            return self._run([Input(trace, "x", x.width, x), *roles, *gains])
+            rest = [
+                (name, role) for name, role in list(self._roles.items())[1 + len(roles) :] if role in (Gains, Input)
+            ]
+            given = [Input(trace, "x", x.variable, x), *roles]
+            return self._run([*given, *(self._argument(trace, name, role, x) for name, role in rest)])
         trace.calls[self.__name__] += 1
         return self._trace(x, trace.scope.nested(f"{self.__name__}{trace.calls[self.__name__]}"))
 
     def _trace(self, x: Vec, scope: Scope) -> Vec:
         trace = x.trace
         assert isinstance(trace, CellTrace)
-        outer, first_width = trace.scope, len(trace.widths.free)
+        outer, first_shape, first_value = (trace.scope, trace.cell_size), len(trace.shapes.free), len(trace.values)
+        trace.cell_size = self.size or trace.cell_size
         scope = scope.with_rules(self._option("init"), _names(self._option("frozen")))
         trace.scope = scope.with_rules(self._init, self._frozen)
         roles = {name: self._argument(trace, name, role, x) for name, role in self._roles.items()}
@@ -114,17 +135,53 @@ class Cell(Block):
         if returned := _names(self._option("returns")):
             if not states.keys() >= set(returned):
                 raise ValueError(f"expected returns= to name states among {', '.join(states)}, got {returned}")
-            result = concat([states[name][t] for name in returned])
+            values = [states[name][t] for name in returned]
+            result = concat([value if value.variable.value is None else value.flatten() for value in values])
         if self.size:
-            trace.widths.settle(trace.widths.free[first_width:], self.size)
-        trace.scope = outer
+            inferred = [*trace.shapes.free[first_shape:], *(state.variable for state in states.values())]
+            trace.settle(inferred)
+            self._check_size_is_used(trace.values[first_value:], inferred, result)
+        trace.scope, trace.cell_size = outer
         return result
+
+    def _check_size_is_used(self, values: Sequence[Traced], inferred: Sequence[ShapeVar], result: Vec) -> None:
+        """A narrow value can pass its width on to all the others. Those made of inputs alone prove nothing."""
+        own, roots = set[Traced](), {variable.root for variable in inferred}
+        shapes = [result.shape]
+        for value in values:
+            if value.variable.root in roots or any(arg in own for arg in value.args):
+                own.add(value)
+                shapes.append(value.variable.value or ())
+        if self.size != 1 and not any(self.size in (*shape, prod(shape)) for shape in shapes):
+            raise self._defined.error(
+                f"no value in {self!r} has the size {self.size}, and its result has the shape {result.shape}. A width "
+                "that is not known yet is taken from what it meets, such as a gate that is one wide: first set it, as "
+                f"in sized(W.h @ x[t], {self.size}) or sized(h[t - 1], {self.size}). If all are set, give no size"
+            )
+
+    def _missing(self, name: str, scope: Scope) -> Exception:
+        known = ", ".join(source.port.name for source in scope.inputs)
+        remedy = f'declare it, as in Sequential({{"x": 8, "{name}": 1}}, ...)'
+        return self._defined.error(f"{self.__name__} reads {name}, but the network's inputs are {known}: {remedy}")
+
+    def _input(self, trace: CellTrace, name: str) -> Input | None:
+        """One of the network's own."""
+        source = next((source for source in trace.scope.inputs if source.port.name == name), None)
+        if source is None:
+            if name in self._optional:
+                return None
+            raise self._missing(name, trace.scope)
+        if trace.axes != Axes.STEP and not source.port.static:
+            raise self._defined.error(f"{name} has a time axis, which pooling has removed before {self.__name__}")
+        vec = trace.read([source])
+        return Input(trace, name, vec.variable, vec)
 
     def _argument(self, trace: CellTrace, name: str, role: type, x: Vec) -> object:
         if role is Input:
-            return Input(trace, name, x.width, x)
+            return Input(trace, name, x.variable, x) if name == self._inputs[0] else self._input(trace, name)
         if role is State:
-            return State(trace, name, Width(self.options[name]) if name in self.options else trace.widths.new(), None)
+            given = name in self.options and ShapeVar(read_shape(self.options[name]))
+            return State(trace, name, given or trace.shapes.new(), None)
         return Biases(trace, name, absent=not self._option("bias")) if role is Biases else role(trace, name)
 
     def _run(self, roles: Iterable[object]) -> Vec:

@@ -8,11 +8,13 @@ from operator import add, mul
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gatework.graph import Axes, Node, Type, ops
+from gatework.graph import Axes, Node, Op, Type, ops
+from gatework.graph.primitives import Delay
 from gatework.graph.walk import postorder
 from gatework.language.functions import activate
 from gatework.language.initializers import glorot, orthogonal
-from gatework.language.model import Scope
+from gatework.language.scope import Scope
+from gatework.language.signature import Port
 from gatework.language.vec import apply
 from gatework.language.wiring import Connection, Gate, Layer, WiringError
 
@@ -28,9 +30,10 @@ class Circuit:
         self._check_connections(input, order, outputs)
 
         self.parameter_names: dict[object, str] = {}  # of each connection's weights and each layer's bias
-        self._scope = Scope(np.random.default_rng(seed))
+        x = Port("x", input.size).source()
+        self._scope = Scope(np.random.default_rng(seed), [x])
         self._scopes = {layer: self._scope.nested(index) for index, layer in enumerate(order)}
-        self._activations = {input: ops.data("x", Axes.STEP, input.size)}
+        self._activations = {input: x.node}
         self._states: dict[Layer, Node] = {}
         self._delays: dict[tuple[Layer, bool], Node] = {}
         for layer in order:
@@ -38,7 +41,7 @@ class Circuit:
         for (layer, of_state), delay in self._delays.items():
             ops.close(delay, (self._states if of_state else self._activations)[layer])
         y = ops.concat([self._activations[layer] for layer in outputs])
-        self.model = self._scope.model(self._activations[input], y, map(self._describe, order))
+        self.model = self._scope.model(y, map(self._describe, order))
         self.values = self._scope.values
 
     def _check_connections(self, input: Layer, order: list[Layer], outputs: Sequence[Layer]) -> None:
@@ -77,7 +80,8 @@ class Circuit:
             return self._activations[layer]
         if (layer, of_state) not in self._delays:
             name, start = ("state", layer.start_state) if of_state else ("activation", layer.start)
-            self._delays[layer, of_state] = ops.open_delay(layer.size, initial=self._start(layer, name, start))
+            delay = Delay(name=self._scopes[layer].prefix + name)
+            self._delays[layer, of_state] = ops.open_delay((layer.size,), delay, self._start(layer, name, start))
         return self._delays[layer, of_state]
 
     def _start(self, layer: Layer, name: str, start: ArrayLike) -> Node | None:
@@ -145,14 +149,14 @@ def _activation_name(layer: Layer) -> str:
 
 def _gated_product(matrix: Node, vector: Node, gains: Node, present: NDArray[np.bool_]) -> Node:
     """matrix @ vector with a gain on each weight, taken one column at a time."""
-    position = Node("iota", (), vector.type)
+    position = Node(Op.IOTA, (), vector.type)
     terms, used = [], 0
     for index, column in enumerate(present.T):
         parts = []
         for exists, run in groupby(column):
             width = len(list(run))
-            parts.append(ops.part(gains, used, width) if exists else ops.zeros(gains.type.with_width(width)))
+            parts.append(ops.part(gains, used, width) if exists else ops.zeros(gains.type.with_shape(width)))
             used += width if exists else 0
-        alone = position.map("equal", index).map("select", vector, 0)
+        alone = position.map(Op.EQUAL, index).map(Op.SELECT, vector, 0)
         terms.append(ops.concat(parts) * ops.product(matrix, alone))
     return reduce(add, terms)

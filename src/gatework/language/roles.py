@@ -1,41 +1,58 @@
-"""What a cell's arguments can be: its input, its states, and three kinds of parameter."""
+"""The arguments of a cell that have a history: its inputs and its states."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from numbers import Integral
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 from gatework.graph import Axes, Node, Type, ops
+from gatework.graph.primitives import Delay
 from gatework.graph.walk import postorder
-from gatework.language.initializers import glorot, orthogonal
-from gatework.language.model import Scope
-from gatework.language.vec import Trace, Vec, expect_vec, refuse_as_vec
-from gatework.language.widths import Line, Width
+from gatework.language.errors import Line
+from gatework.language.scope import Scope
+from gatework.language.shapes import ShapeVar, broadcast_shapes
+from gatework.language.signature import Source, side_by_side
+from gatework.language.trace import Trace, Traced
+from gatework.language.vec import Operand, Vec, constant, expect_vec, refuse_as_vec
 
-MAX_LAG = 1000
+MAX_LAG = 2**16
 
-Member = TypeVar("Member")
+
+class WithIds(NamedTuple):
+    """What a value is made of, when some of it is one-hot: the network's inputs, so many steps ago."""
+
+    inputs: Sequence[Source]
+    lag: int = 0
 
 
 class CellTrace(Trace):
     """Equations that may have parameters, states, and other cells inside them."""
 
     def __init__(self, axes: Axes, scope: Scope) -> None:
-        super().__init__(axes)
+        super().__init__(axes, scope.direction)
         self.scope = scope  # of the cell whose equations are running now
         self.calls: Counter[str] = Counter()
         self.parameters: dict[str, Any] = {}  # by full name, so that a name used twice is one parameter
-        self.products: set[Vec] = set()
+        self.products: set[Traced] = set()
         self.states: list[State] = []
+        self.with_ids: dict[Vec, WithIds] = {}
 
-    def recurs(self, vector: Vec) -> bool:
+    def read(self, inputs: Sequence[Source]) -> Vec:
+        """Some of the network's inputs, concatenated."""
+        vec = Vec.given(self, side_by_side([source.numbers() for source in inputs], self.axes, self.direction))
+        if any(source.port.vocabulary for source in inputs):
+            self.with_ids[vec] = WithIds(inputs)
+        return vec
+
+    def recurs(self, vector: Traced) -> bool:
         """Whether a vector follows from a state's past with no matrix in between."""
         sources = set(postorder([vector], lambda vec: () if vec in self.products else vec.args))
-        return any(sources.intersection(state.past) for state in self.states)
+        return any(sources.intersection(state.past.values()) for state in self.states)
 
 
 @dataclass(frozen=True)
@@ -46,7 +63,7 @@ class Time:
 
     def __sub__(self, steps: int) -> Time:
         if not isinstance(steps, Integral) or self.lag + steps > MAX_LAG:
-            raise Line().error(f"expected t minus a whole number of steps up to {MAX_LAG}, got {steps!r}")
+            raise Line().error(f"expected t minus a whole number of steps up to {MAX_LAG:,}, got {steps!r}")
         return Time(self.lag + int(steps))
 
     def __add__(self, steps: int) -> Time:
@@ -56,7 +73,7 @@ class Time:
 t = Time()
 
 
-class _NotAVec:
+class NotAVec:
     """Turns arithmetic on a role itself into an error that says what was meant."""
 
     def _refuse(self, *_: object) -> NoReturn:
@@ -66,13 +83,14 @@ class _NotAVec:
     __neg__ = __pow__ = __rmatmul__ = _refuse
 
 
-class _History(_NotAVec):
+class _History(NotAVec):
     remedy = "say which step is meant, as in x[t] or h[t - 1]"
 
-    def __init__(self, trace: CellTrace, name: str, width: Width, now: Vec | None) -> None:
-        self.trace, self.name, self.width, self.now = trace, name, width, now
+    def __init__(self, trace: CellTrace, name: str, variable: ShapeVar, now: Vec | None) -> None:
+        self.trace, self.name, self.variable, self.now = trace, name, variable, now
         self.first_read: Line | None = None
-        self.past: list[Vec] = []
+        self.past: dict[int, Vec] = {}
+        self._full_name = trace.scope.prefix + name
 
     def __getitem__(self, time: Time) -> Vec:
         if (lag := self._lag(time)) == 0:
@@ -83,11 +101,30 @@ class _History(_NotAVec):
         if self.trace.axes != Axes.STEP:
             raise Line().error("pooling has removed the time axis: put this cell before Last, Mean or Max")
         self.first_read = self.first_read or Line()
-        direction = self.trace.scope.direction
-        for later in range(len(self.past), lag):
-            self.past.append(Vec(self.trace, self.width, lambda type: ops.open_delay(type.shape[0], direction)))
-            self.trace.delays.append((self.past[-1], partial(self.__getitem__, Time(later))))
-        return self.past[lag - 1]
+        if lag not in self.past:
+            self.past[lag] = Vec(self.trace, self.variable, partial(self._delay, lag))
+            if self.now is not None and (made_of := self.trace.with_ids.get(self.now)) and isinstance(self, Input):
+                self.trace.with_ids[self.past[lag]] = made_of._replace(lag=made_of.lag + lag)
+        return self.past[lag]
+
+    def _delay(self, lag: int, type: Type) -> Node:
+        """Each step that is read follows from the nearest later one that is, so that none is held twice."""
+        later = max(other for other in (0, *self.past) if other < lag)
+        name = self._full_name if lag == 1 else f"{self._full_name}[t-{lag}]"
+        shape = type.shape if lag - later == 1 else (prod(type.shape),)
+        delay = ops.open_delay(shape, Delay(self.trace.direction, lag - later, name))
+
+        def close(nodes: Mapping[Traced, Node]) -> None:
+            if (start := self._start_node(nodes)) is not None:
+                start = ops.reshape(ops.broadcast(start, start.type.with_shape(*type.shape)), shape)
+                delay.args = (ops.broadcast(start, delay.args[0].type),)
+            ops.close(delay, ops.reshape(nodes[self[Time(later)]], shape))
+
+        self.trace.closers.append(close)
+        return ops.reshape(delay, type.shape)
+
+    def _start_node(self, nodes: Mapping[Traced, Node]) -> Node | None:
+        return None
 
     def _lag(self, time: object) -> int:
         if not isinstance(time, Time):
@@ -106,94 +143,36 @@ class Input(_History):
 
 
 class State(_History):
-    """What a cell remembers. Assign h[t] once; h[t - 1] and earlier steps start at zero."""
+    """What a cell remembers. Assign h[t] once; h[t - 1] and earlier steps start at zero, or at `h.start`."""
+
+    _start: tuple[Vec, Line] | None = None
+
+    @property
+    def start(self) -> Operand:
+        """The value before the first step: a number, a parameter, or a function of those and of static inputs."""
+        return 0.0 if self._start is None else self._start[0]
+
+    @start.setter
+    def start(self, value: Operand) -> None:
+        vec = constant(self.trace, value)
+        if vec.variable.value is None or (vec.shape and self.variable.value is None):
+            self.variable.tie(vec.variable, f"{self.name} and its start")
+        self._start = vec, Line()
+
+    def _start_node(self, nodes: Mapping[Traced, Node]) -> Node | None:
+        if self._start is None:
+            return None
+        (vec, line), shape = self._start, self.trace.shape(self.variable)
+        if vec not in nodes or (node := ops.per_sequence(nodes[vec])) is None:
+            raise line.error(f"{self.name}.start cannot change with t: make it of parameters and Static inputs")
+        if broadcast_shapes([shape, node.shape], f"{self.name} and its start", line) != shape:
+            raise line.error(f"{self.name} has the shape {shape}, but its start has {node.shape}")
+        return node
 
     def __setitem__(self, time: Time, value: Vec) -> None:
         if self._lag(time):
             raise Line().error(f"the past cannot be assigned: assign {self.name}[t]")
         if self.now is not None:
             raise Line().error(f"{self.name}[t] is assigned twice: keep the first value in a plain variable")
-        self.width.tie(expect_vec(value).width, f"{self.name} and the value assigned to it")
+        self.variable.tie(expect_vec(value).variable, f"{self.name} and the value assigned to it")
         self.now = value
-
-
-class _Group(_NotAVec, ABC, Generic[Member]):
-    remedy = "name one of its parameters, as in W.h @ x[t] or b.h"
-
-    def __init__(self, trace: CellTrace, name: str) -> None:
-        self._trace, self._scope, self._name = trace, trace.scope, name
-
-    def __getitem__(self, member: str | int) -> Member:
-        name = f"{self._name}.{member}"
-        known: dict[str, Member] = self._trace.parameters
-        if (key := self._scope.prefix + name) not in known:
-            known[key] = self._new(name)
-        return known[key]
-
-    def __getattr__(self, member: str) -> Member:
-        return self[member]
-
-    @abstractmethod
-    def _new(self, name: str) -> Member: ...
-
-
-class Weights(_Group["Matrix"]):
-    """Hands out matrices by name: W.r @ v, or W["r"] @ v. A name used twice is one tied parameter."""
-
-    def _new(self, name: str) -> Matrix:
-        return Matrix(self._trace, self._scope, name)
-
-    def __matmul__(self, other: object) -> NoReturn:
-        self._refuse()
-
-
-class Matrix(_NotAVec):
-    """One weight matrix. It starts orthogonal if it multiplies a state's past, and by Glorot's rule if not."""
-
-    remedy = "a matrix can only multiply a vector, as in W.h @ v or 0.5 * (W.h @ v); Gains are elementwise"
-
-    def __init__(self, trace: CellTrace, scope: Scope, name: str) -> None:
-        self._trace, self._scope, self._name = trace, scope, name
-        self._outputs, self._inputs = trace.widths.new(), Width()
-        self._node: Node | None = None
-
-    def __matmul__(self, vector: Vec) -> Vec:
-        self._inputs.tie(expect_vec(vector).width, f"the vectors that {self._name} multiplies")
-
-        def build(type: Type, node: Node) -> Node:
-            if self._node is None:
-                start = orthogonal if self._trace.recurs(vector) else glorot
-                self._node = self._scope.parameter(self._name, (type.shape[0], node.width), start)
-            return ops.product(self._node, node)
-
-        product = Vec(self._trace, self._outputs, build, vector)
-        self._trace.products.add(product)
-        return product
-
-
-class _Vectors(_Group[Vec]):
-    _start: float
-
-    def __init__(self, trace: CellTrace, name: str, *, absent: bool = False) -> None:
-        super().__init__(trace, name)
-        self._absent = absent
-
-    def _new(self, name: str) -> Vec:
-        def build(type: Type) -> Node:
-            if self._absent:
-                return ops.zeros(type)
-            return ops.broadcast(self._scope.parameter(name, type.shape, self._start), type)
-
-        return Vec(self._trace, self._trace.widths.new(), build)
-
-
-class Biases(_Vectors):
-    """Hands out vectors that start at zero: b.r, or b["r"]."""
-
-    _start = 0.0
-
-
-class Gains(_Vectors):
-    """Hands out vectors that start at one: g.r, or g["r"]."""
-
-    _start = 1.0

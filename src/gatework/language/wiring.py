@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gatework.language.functions import Activation, sigmoid
+from gatework.language.errors import check_size
+from gatework.language.functions import Nonlinearity, sigmoid
 from gatework.language.initializers import Initializer
-from gatework.language.model import check_size
 
 
 class WiringError(ValueError):
@@ -73,7 +73,7 @@ class Layer:
     def __init__(
         self,
         size: int,
-        activation: Activation = sigmoid,
+        activation: Nonlinearity = sigmoid,
         bias: bool | Initializer = True,
         name: str | None = None,
         *,
@@ -143,7 +143,7 @@ class Layer:
 class Neuron(Layer):
     """A layer of one."""
 
-    def __init__(self, activation: Activation = sigmoid, bias: bool | Initializer = True, name: str | None = None):
+    def __init__(self, activation: Nonlinearity = sigmoid, bias: bool | Initializer = True, name: str | None = None):
         super().__init__(1, activation, bias, name)
 
 

@@ -1,6 +1,6 @@
 """Check what users pass in, and turn it into the arrays that programs take."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from math import frexp, prod
 from typing import Any
@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gatework.backends.native import Batch
-from gatework.backends.native.program import Arrays
+from gatework.backends import Arrays, Batch
 from gatework.graph import Axes, Shape
 from gatework.language.model import KEYS, Model
+from gatework.language.signature import Port
 from gatework.losses import CROSS_ENTROPY, Loss, Objective, check_loss
 
 Array = NDArray[Any]
-Sequences = Any  # (batch, time, features), or a list of (time, features)
+Sequences = Any  # (batch, time, features), a list of (time, features), or a dictionary of those by input
 Join = Callable[[list[Array]], Any]  # puts a list's sequences end to end
 
 BLOCK = 2**18  # numbers that are checked at a time, so that a memory map is never all in memory
@@ -36,28 +36,58 @@ def numbers(value: ArrayLike, name: str) -> Array:
     return array
 
 
+def by_name(x: Any, model: Model) -> Mapping[str, Any]:
+    """What was given for each input. A network of one input needs no dictionary."""
+    if len(model.inputs) == 1 and not isinstance(x, dict | Mapping):
+        return {model.inputs[0].name: x}
+    names = [port.name for port in model.inputs]
+    if not isinstance(x, Mapping) or x.keys() != set(names):
+        got = list(x) if isinstance(x, Mapping) else type(x).__name__
+        raise ValueError(f"expected a dictionary of the inputs {names}, got {got}")
+    return x
+
+
 def read_inputs(
     x: Sequences, lengths: ArrayLike | None, model: Model, join: Join = np.concatenate
+) -> tuple[Arrays, Batch]:
+    """Each input by its name in the graph, with its shape and ids checked, but still of the caller's type."""
+    if len(model.inputs) == 1:
+        [port] = model.inputs
+        array, batch = _read_steps(x if type(x) is np.ndarray else by_name(x, model)[port.name], port, lengths, join)
+        return {port.key: array}, batch
+    given, arrays = by_name(x, model), {}
+    first, *others = sorted(model.inputs, key=lambda port: port.static)
+    arrays[first.key], batch = _read_steps(given[first.name], first, lengths, join, lenient=True)
+    for port in others:
+        array = arrays[port.key] = _read_rows(given[port.name], port.name, batch, port.axes, port.width, join)
+        if port.vocabulary is not None:
+            check_ids(array, None if port.static else batch, port.name, "ids", port.vocabulary)
+    return arrays, batch
+
+
+def _read_steps(
+    x: Sequences, port: Port, lengths: ArrayLike | None, join: Join, lenient: bool = False
 ) -> tuple[Array, Batch]:
-    """x with its shape and ids checked, but still of the caller's type."""
-    bare = model.vocabulary is not None and model.features == 1  # ids need no axis of features
+    """Beside other inputs, one number needs no axis of features. Alone, that could be a missing batch axis."""
+    name, width, vocabulary, _ = port
+    bare = width == 1 and (lenient or vocabulary is not None)
     if isinstance(x, (list, tuple)):
         if lengths is not None:
             raise ValueError("expected lengths= only with a padded array: a list's sequences have their own")
-        array, counts = _read_list(x, "x", model.features, bare, join)
+        array, counts = _read_list(x, name, width, bare, join)
         batch = Batch.of_joined(counts)
     else:
-        array = numbers(x, "x")
+        array = numbers(x, name)
         if bare and array.ndim == 2:
             array = array[..., None]
-        elif array.ndim != 3 or array.shape[2] != model.features or bare:
-            expected = "(batch, time)" if bare else f"(batch, time, {model.features})"
-            hint = "; x[None] makes a batch of one" if array.ndim == 2 - bare else ""
-            raise ValueError(f"expected x of shape {expected} or a list of sequences, got {array.shape}{hint}")
+        elif array.ndim != 3 or array.shape[2] != width or (bare and not lenient):
+            expected = "(batch, time)" if bare else f"(batch, time, {width})"
+            hint = f"; {name}[None] makes a batch of one" if array.ndim == 2 - bare else ""
+            raise ValueError(f"expected {name} of shape {expected} or a list of sequences, got {array.shape}{hint}")
         size, steps, _ = array.shape
         batch = Batch(size, steps, None if lengths is None else _read_lengths(lengths, size, steps))
-    if model.vocabulary is not None:
-        _check_ids(array, batch, "x", "ids", model.vocabulary)
+    if vocabulary is not None:
+        check_ids(array, batch, name, "ids", vocabulary)
     return array, batch
 
 
@@ -97,20 +127,20 @@ def read_examples(
     sample_weight: Sequences,
     join: Join = np.concatenate,
 ) -> tuple[Arrays, Batch, Objective]:
-    """The arrays "x", "target" and perhaps "weight", checked but still of the caller's types."""
+    """The inputs, "target" and perhaps "weight", checked but still of the caller's types."""
     check_loss(loss)
-    inputs, batch = read_inputs(x, lengths, model, join)
+    arrays, batch = read_inputs(x, lengths, model, join)
     output = model.output
-    width = 1 if loss == CROSS_ENTROPY else None if callable(loss) else output.width
+    width = 1 if loss == CROSS_ENTROPY else None if callable(loss) else output.size
     target = _read_rows(y, "targets", batch, output.axes, width, join)
     rows = batch if output.axes == Axes.STEP else None
     if loss == CROSS_ENTROPY:
-        if output.width == 1:
+        if output.size == 1:
             raise ValueError("expected one output for each class, got 1: use binary_cross_entropy for yes or no")
-        _check_ids(target, rows, "targets", "classes (or NaN if missing)", output.width, missing=True)
+        check_ids(target, rows, "targets", "classes (or NaN if missing)", output.size, missing=True)
     elif loss == "binary_cross_entropy":
         refuse(target, rows, "targets", "values from 0 to 1", lambda block: (block < 0) | (block > 1))
-    arrays = {"x": inputs, "target": target}
+    arrays["target"] = target
     if sample_weight is not None:
         weight = arrays["weight"] = _read_weights(sample_weight, batch, output.axes, join)
         refuse(weight, rows, "sample_weight", "finite weights of 0 or more", lambda w: ~(w >= 0) | np.isinf(w))
@@ -157,7 +187,7 @@ def _read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int
         return array[..., None]
     if array.shape[:-1] != leading or array.shape[-1] != (width or max(1, array.shape[-1])):
         expected = leading if width == 1 else (*leading, width or "features")
-        pooling = axes == Axes.STEP and array.shape in (leading[:1], (batch.size, width))
+        pooling = name == "targets" and axes == Axes.STEP and array.shape in (leading[:1], (batch.size, width))
         hint = "; for one target per sequence, pool with Last(), Mean() or Max()" if pooling else ""
         raise ValueError(f"expected {name} of shape {expected}, got {array.shape}{hint}")
     return array
@@ -172,7 +202,9 @@ def _read_weights(weights: Sequences, batch: Batch, axes: Axes, join: Join) -> A
     return np.broadcast_to(each[:, None], (batch.size, batch.steps, 1))
 
 
-def _check_ids(array: Array, batch: Batch | None, name: str, what: str, count: int, missing: bool = False) -> None:
+def check_ids(array: Array, batch: Batch | None, name: str, what: str, count: int, missing: bool = False) -> None:
+    """Refuse what is no whole number below a count."""
+
     def is_wrong(ids: Array) -> Array:
         wrong = (ids < 0) | (ids >= count)
         if ids.dtype.kind == "f":

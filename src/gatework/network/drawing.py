@@ -1,16 +1,16 @@
 """A network in Graphviz's DOT language. It is drawn from the graph, so it works however that was made."""
 
-from gatework.graph import Graph, Node
-from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.graph import Graph, Node, Op
+from gatework.graph.primitives import BACKWARD, FORWARD
 from gatework.graph.walk import postorder
 from gatework.language.model import Model
 from gatework.passes.modes import without_dropout
 from gatework.passes.simplify import simplify
 
-SIGNS = {"add": "+", "sub": "−", "mul": "×", "div": "/"}
-STEPS = {FORWARD: "[t−1]", BACKWARD: "[t+1]"}
-ACTIVATIONS = ("sigmoid", "tanh", "softplus", "exp")
-ON_EDGES = ("product", "delay", "broadcast")  # these label an edge, and get no shape
+SIGNS = {Op.ADD: "+", Op.SUB: "−", Op.MUL: "×", Op.DIV: "/"}
+SIDES = {FORWARD: "−", BACKWARD: "+"}
+ACTIVATIONS = (Op.SIGMOID, Op.TANH, Op.SOFTPLUS, Op.EXP)
+ON_EDGES = (Op.PRODUCT, Op.DELAY, Op.BROADCAST, Op.HOLD, Op.RESHAPE)  # these label an edge, and get no shape
 
 
 def to_dot(model: Model) -> str:
@@ -21,13 +21,13 @@ def to_dot(model: Model) -> str:
         f'graph [rankdir=LR, fontname=Helvetica, fontsize=11, labeljust=l, label="{legend}"]',
         "node [fontname=Helvetica, fontsize=11, style=filled, fillcolor=white]",
         "edge [fontname=Helvetica, fontsize=10, arrowsize=0.7]",
-        f'y [label="y ({model.output.width})", shape=plain]',
+        f'y [label="y ({model.output.size})", shape=plain]',
     ]
     shapes = [node for node in graph.nodes if _has_shape(node, graph)]
     ids = {node: f"n{index}" for index, node in enumerate(shapes)}
     for node in shapes:
         lines.append(f"{ids[node]} [{_appearance(node, graph)}]")
-        inflows = node.args[0].args[1:] if node.op == "final" else _inflows(node, graph)
+        inflows = node.args[0].args[1:] if node.op == Op.FINAL else _inflows(node, graph)
         lines += [line for arg in inflows for line in _edges(arg, ids[node], ids)]
     lines += _edges(graph.outputs["y"], "y", ids)
     return "\n  ".join(["digraph network {", *lines]) + "\n}\n"
@@ -35,15 +35,17 @@ def to_dot(model: Model) -> str:
 
 def _written(node: Node) -> str | None:
     """How a constant or a parameter appears in the label of what uses it."""
-    leaf = node.args[0] if node.op == "broadcast" else node
-    return f"{leaf.attr:g}" if leaf.op == "constant" else leaf.attr if leaf.op == "parameter" else None
+    leaf = node.args[0] if node.op == Op.BROADCAST else node
+    if leaf.op == Op.CONSTANT:
+        return f"{leaf.attr:g}"
+    return leaf.attr if leaf.op == Op.PARAMETER else "array" if leaf.op == Op.ARRAY else None
 
 
 def _is_absorbed(node: Node, graph: Graph) -> bool:
     """Whether a sum is part of the box of its one user."""
     users = graph.users[node]
-    inner = node.op == "add" and len(users) == 1 and node is not graph.outputs["y"]
-    return inner and users[0].op in ("add", *ACTIVATIONS)
+    inner = node.op == Op.ADD and len(users) == 1 and node is not graph.outputs["y"]
+    return inner and users[0].op in (Op.ADD, *ACTIVATIONS)
 
 
 def _has_shape(node: Node, graph: Graph) -> bool:
@@ -56,14 +58,15 @@ def _inflows(node: Node, graph: Graph) -> list[Node]:
 
 
 def _appearance(node: Node, graph: Graph) -> str:
-    if node.op == "input":
-        return f'label="{node.attr} ({node.width})", shape=plain'
+    if node.op == Op.INPUT:
+        name = _escaped(node.attr.removeprefix("x."))
+        return f'label="{name} ({node.size})", shape=plain'
     written = [text for arg in _inflows(node, graph) if (text := _written(arg))]
-    if node.op in SIGNS and node.op != "add":
+    if node.op in SIGNS and node.op != Op.ADD:
         left, right = (_written(arg) or "" for arg in node.args)
         text = f"{left} {SIGNS[node.op]} {right}".strip()
         return f'label="{_escaped(text)}", shape=ellipse, width=0.3, height=0.3, margin=0.02, fillcolor="#fdf0dc"'
-    label = r"\n".join(map(_escaped, [f"{SIGNS.get(node.op, node.op)} ({node.width})", *written]))
+    label = r"\n".join(map(_escaped, [f"{SIGNS.get(node.op, node.op)} ({'×'.join(map(str, node.shape))})", *written]))
     return f'label="{label}", shape=box, fillcolor="#e3edfc"'
 
 
@@ -74,10 +77,12 @@ def _edges(value: Node, target: str, ids: dict[Node, str]) -> list[str]:
         if _written(value) or value in passed:
             return []
         passed.add(value)
-        if value.op != "broadcast":
-            labels.append(value.args[0].attr if value.op == "product" else STEPS[value.attr])
+        if value.op in (Op.PRODUCT, Op.DELAY):
+            labels.append(
+                value.args[0].attr if value.op == Op.PRODUCT else f"[t{SIDES[value.attr.direction]}{value.attr.steps}]"
+            )
         value = value.args[-1]
-    style = ", style=dashed, constraint=false" if any(node.op == "delay" for node in passed) else ""
+    style = ", style=dashed, constraint=false" if any(node.op == Op.DELAY for node in passed) else ""
     return [f'{ids[value]} -> {target} [label="{_escaped(" ".join(labels))}"{style}]']
 
 

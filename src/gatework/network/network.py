@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gatework import storage
-from gatework.backends.native import Batch
+from gatework.backends import Batch
 from gatework.files import PathLike
 from gatework.graph import Axes
 from gatework.language.circuit import Circuit
@@ -34,7 +34,7 @@ class Network:
     """A recurrent network and its parameters, compiled when it is first used.
 
     It takes (batch, time, features), ids of shape (batch, time) if it starts with an `Embedding`, or a list of
-    sequences of any lengths. Many threads may call one network at once.
+    sequences of any lengths; for several inputs, a dictionary of those. Many threads may call one network at once.
     """
 
     programs: Programs
@@ -91,9 +91,9 @@ class Network:
     def __call__(self, x: Sequences, lengths: ArrayLike | None = None) -> Sequences:
         """The output for whole sequences. With `lengths`, x is padded, and the padding comes out zero."""
         model = self.programs.model
-        array, batch = read_inputs(x, lengths, model)
+        arrays, batch = read_inputs(x, lengths, model)
         program = self.programs.forward
-        y = program.run(self._params.weights(program), {"x": array}, batch)["y"]
+        y = program.run(self._params.weights(program), arrays, batch)["y"]
         return as_given(y, batch, model.output.axes) if batch.joined else y
 
     def run(
@@ -101,11 +101,11 @@ class Network:
     ) -> tuple[Sequences, NetworkState]:
         """The output and the state after it. Pass that state back to continue the same sequences."""
         model = self.model
-        array, batch = read_inputs(x, lengths, model)
-        arrays = {"x": array, "state": self._state(state, batch)}
+        arrays, batch = read_inputs(x, lengths, model)
+        arrays["state"] = self._state(state, batch)
         program = self.programs.forward_with_state
         program.run(self._params.weights(program), arrays, batch)
-        return as_given(arrays["y"], batch, model.output.axes), NetworkState(arrays["next state"], model.structure)
+        return as_given(arrays["y"], batch, model.output.axes), NetworkState.of(model, arrays["next state"])
 
     def gradients(
         self,
@@ -122,7 +122,8 @@ class Network:
         """The mean loss, and its exact gradient for each parameter that is not frozen.
 
         NaN targets are left out; with no target at all, the loss and gradients are zero. Dropout acts only when
-        a `seed` is given. `inputs=True` adds the gradients "x", and "state" if one was given.
+        a `seed` is given. `inputs=True` adds the gradient of each input of numbers, such as "x", and of
+        "state" if one was given.
         """
         model, params = self.programs.model, self._params
         arrays, batch, objective = read_examples(model, loss, x, targets, lengths, sample_weight)
@@ -141,10 +142,11 @@ class Network:
             totals[params.absent] = 0
         for name in model.frozen:
             del gradients[name]
-        for name, axes in (("x", Axes.STEP), ("state", Axes.SEQUENCE)) if inputs else ():
-            if (gradient := arrays.get(f"gradient of {name}")) is not None:
+        wanted = [(port.name, port.key, port.axes) for port in model.inputs] if inputs else []
+        for name, key, axes in [*wanted, ("state", "state", Axes.SEQUENCE)]:
+            if (gradient := arrays.get(f"gradient of {key}")) is not None:
                 if name in gradients:
-                    raise ValueError(f"inputs=True would hide the gradient of the parameter named {name!r}")
+                    raise ValueError(f"inputs=True would give two gradients the name {name!r}")
                 gradients[name] = as_given(gradient * scale, batch, axes)
         return totals.item(program.totals.start("loss")), gradients
 
@@ -152,7 +154,7 @@ class Network:
         if state is None:
             return self.programs.fresh_state(batch.size)
         self.programs.require_forward("state=")
-        return state_values(state, batch.size, self.programs.model.structure)
+        return np.asarray(state_values(state, batch.size, self.programs.model.structure))
 
     def stream(self, state: NetworkState | None = None) -> Stream:
         """An object that takes one step at a time, from a fresh start or from a state."""
@@ -222,7 +224,7 @@ class Network:
 
     def __repr__(self) -> str:
         model, shapes = self.model, self.model.graph.parameters
-        source = f"{model.features} inputs" if model.vocabulary is None else f"ids below {model.vocabulary}"
+        source = ", ".join(f"{port.name}: " * (len(model.inputs) > 1) + str(port) for port in model.inputs)
         count = sum(map(prod, shapes.values()))
         lines = [f"{type(self).__name__}: {source} -> {model.output.type}, {count:,} parameters"]
         for index, layer in enumerate(model.layers):

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gatework.backends import Program, Weights
 from gatework.backends.layout import Floats, Layout
-from gatework.backends.native import Program, Weights
 from gatework.language.model import Model
 from gatework.network.data import numbers
 

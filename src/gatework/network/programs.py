@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from gatework.backends import native
+from gatework import backends
+from gatework.backends import Program
 from gatework.backends.layout import Floats
-from gatework.backends.native import Program
 from gatework.caching import cached_property
 from gatework.graph import Graph
 from gatework.language.model import Model
@@ -42,7 +42,7 @@ class Programs:
 
     def _fresh_state(self, size: int) -> Floats:
         """The state of sequences that have not begun."""
-        width = self._stateful.outputs["next state"].width
+        width = self._stateful.outputs["next state"].size
         return np.broadcast_to(np.zeros(width, np.float32), (size, width))
 
     def require_forward(self, feature: str) -> None:
@@ -53,12 +53,12 @@ class Programs:
     @cached_property
     def forward(self) -> Program:
         """Inference from a fresh start."""
-        return native.compile(self.graph())
+        return backends.compile(self.graph())
 
     @cached_property
     def forward_with_state(self) -> Program:
         """Inference with state in and out."""
-        return native.compile(self.graph(stateful=True))
+        return backends.compile(self.graph(stateful=True))
 
     def _objective(
         self, objective: Objective, gradients: bool, stateful: bool, dropout: bool, of_inputs: bool = False
@@ -67,4 +67,4 @@ class Programs:
         graph = self.graph(stateful=stateful, dropout=dropout)
         trainable = [name for name in graph.parameters if name not in self.model.frozen]
         inputs = [name for name, node in graph.inputs.items() if of_inputs and not node.type.integer]
-        return native.compile(objective.graph(graph, trainable if gradients else None, inputs))
+        return backends.compile(objective.graph(graph, trainable if gradients else None, inputs))

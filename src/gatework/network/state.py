@@ -1,8 +1,16 @@
 """What a network remembers between calls."""
 
-from dataclasses import dataclass
+from __future__ import annotations
 
-from gatework.backends.layout import Floats
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gatework.language.model import Model
+from gatework.passes.modes import Field
 
 
 @dataclass(frozen=True, eq=False)
@@ -10,16 +18,84 @@ class NetworkState:
     """Every delay of a network, for each sequence of a batch. Pass it back to continue; it never changes.
 
     It fits any network of the same structure, whatever the parameters: a copy, or the same one after more training.
+
+    >>> y, state = net.run(x)
+    >>> state = state.replace({"0.h": state["0.h"] / 2}).take([0, 0, 1])
     """
 
-    values: Floats  # (batch, width), laid out by `with_state`
+    values: Any  # (batch, width), laid out by `with_state`; a tensor in the state of a PyTorch module
     structure: str
+    fields: Mapping[str, Field]
+
+    @classmethod
+    def of(cls, model: Model, values: Any) -> NetworkState:
+        """From what a program wrote."""
+        return cls(values, model.structure, model.state_fields)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fields)
+
+    def keys(self) -> list[str]:
+        """The names, such as "0.h"."""
+        return list(self.fields)
+
+    def __getitem__(self, name: str) -> Any:
+        """A copy of one state's latest value, of shape (batch, ...)."""
+        span, shape, _ = self._field(name)
+        return _copy(self.values[:, span]).reshape(len(self.values), *shape)
+
+    def take(self, rows: ArrayLike) -> NetworkState:
+        """The state of some sequences, by index or by mask. An index may be repeated, as in a beam search."""
+        return replace(self, values=self.values[read_rows(rows, len(self.values))])
+
+    def replace(self, values: Mapping[str, ArrayLike]) -> NetworkState:
+        """A state with other values for some names. One with no batch axis is for every sequence."""
+        result = _copy(self.values)
+        for name, value in values.items():
+            span, shape, flag = self._field(name)
+            array = _like(result, value)
+            if tuple(array.shape) not in ((), shape, (len(result), *shape)):
+                raise ValueError(f"expected {name} of shape {(len(result), *shape)}, got {tuple(array.shape)}")
+            result[:, span] = array.reshape(-1, span.stop - span.start) if array.shape else array
+            if flag is not None:
+                result[:, flag] = 1
+        return replace(self, values=result)
+
+    def detach(self) -> NetworkState:
+        """The state of a PyTorch module without its history, for truncated backpropagation."""
+        return self if isinstance(self.values, np.ndarray) else replace(self, values=self.values.detach())
+
+    def _field(self, name: str) -> Field:
+        if name not in self.fields:
+            raise KeyError(f"expected one of {', '.join(self.fields)}, got {name!r}")
+        return self.fields[name]
 
     def __repr__(self) -> str:
-        return f"<state of {len(self.values)} sequences>"
+        return f"<state of {len(self.values)} sequences: {', '.join(self.fields)}>"
 
 
-def state_values(state: NetworkState, batch: int, structure: str) -> Floats:
+def _copy(values: Any) -> Any:
+    return values.copy() if isinstance(values, np.ndarray) else values.clone()
+
+
+def _like(values: Any, value: Any) -> Any:
+    if isinstance(values, np.ndarray):
+        return np.asarray(value, np.float32)
+    return value if hasattr(value, "requires_grad") else values.new_tensor(value)
+
+
+def read_rows(rows: ArrayLike, batch: int) -> Any:
+    """Indices of sequences, from indices or a mask."""
+    chosen = np.atleast_1d(np.asarray(rows))
+    try:
+        if chosen.ndim == 1:
+            return np.arange(batch)[chosen if chosen.size else []]
+    except IndexError:
+        pass
+    raise IndexError(f"expected indices below {batch}, or a mask of that length, got {rows!r}")
+
+
+def state_values(state: NetworkState, batch: int, structure: str) -> Any:
     """A state's array, if it fits."""
     if not isinstance(state, NetworkState):
         raise TypeError(f"expected a state that run() returned, got {type(state).__name__}")

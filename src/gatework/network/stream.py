@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gatework.backends.native import Batch
+from gatework.backends import Batch
 from gatework.graph import Axes
-from gatework.network.data import Array, Sequences, numbers, read_inputs
-from gatework.network.state import NetworkState, state_values
+from gatework.language.signature import Port
+from gatework.network.data import Array, Sequences, by_name, check_ids, numbers
+from gatework.network.state import NetworkState, read_rows, state_values
 
 if TYPE_CHECKING:
     from gatework.network.network import Network
@@ -22,7 +23,7 @@ class Stream:
     """Keeps a network's state between steps, and follows changes to its parameters. For one thread at a time."""
 
     _state: Array | None
-    _x: Array
+    _x: dict[str, Array]  # where each input goes, in the shape that it last came in
     _y: Array
     _call: Callable[[], object]
 
@@ -33,54 +34,79 @@ class Stream:
         self.reset()
         if state is not None:
             size = len(getattr(state, "values", ()))
-            self._state = state_values(state, size, network.model.structure).copy()
+            self._state = np.asarray(state_values(state, size, network.model.structure), np.float32).copy()
 
-    def reset(self) -> None:
-        """Start new sequences, perhaps another number of them."""
-        self._state = None
-        self._bound_to: object = None
+    def reset(self, rows: ArrayLike | None = None) -> None:
+        """Start new sequences, perhaps another number of them; or restart only some, by index or by mask."""
+        if rows is None:
+            self._state = None
+            self._bound_to: object = None
+            self._only: Array | None = None  # the place of a network's one input
+        elif self._state is not None:
+            self._state[read_rows(rows, len(self._state))] = 0
 
     @property
     def state(self) -> NetworkState | None:
         """The state so far, which `run` or another stream can continue; None before the first step."""
-        return None if self._state is None else NetworkState(self._state.copy(), self._network.model.structure)
+        return None if self._state is None else NetworkState.of(self._network.model, self._state.copy())
 
-    def step(self, x: ArrayLike) -> Array:
-        """The output for one step: x is (features,) or (batch, features), or for an `Embedding`, ids."""
+    def step(self, x: ArrayLike | Mapping[str, ArrayLike]) -> Array:
+        """The output for one step: x is (features,) or (batch, features), ids, or a dictionary of those by input."""
         # A step takes about a microsecond, so an input like the last one skips the general checks.
-        if self._bound_to is not self._params.packed or not (
-            (type(x) is np.ndarray and x.shape == self._x.shape and x.dtype is self._x.dtype)
+        only = self._only
+        if (only is not None and self._bound_to is self._params.packed) and (
+            (type(x) is np.ndarray and x.shape == only.shape and x.dtype is only.dtype)
             if self._vocabulary is None
-            else (type(x) is int and 0 <= x < self._vocabulary and not self._x.shape)
+            else (type(x) is int and 0 <= x < self._vocabulary and not only.shape)
         ):
-            x = self._prepare(x)
-        self._x[...] = x
+            only[...] = x
+        else:
+            self._fill(x)
         self._call()
         return self._y.copy()
 
-    def _prepare(self, x: ArrayLike) -> Array:
+    def _fill(self, x: Any) -> None:
+        model = self._network.model
+        given = {name: numbers(value, name) for name, value in by_name(x, model).items()}
+        if self._bound_to is not self._params.packed or any(given[k].shape != self._x[k].shape for k in given):
+            self._bind(given)
+        for name, width, vocabulary, _ in model.inputs:
+            if vocabulary is not None:
+                check_ids(given[name].reshape(-1, width), None, name, "ids", vocabulary)
+        for name, value in given.items():
+            self._x[name][...] = value
+
+    def _bind(self, given: Mapping[str, Array]) -> None:
         model, programs = self._network.model, self._network.programs
-        x = numbers(x, "x")
-        one = () if model.vocabulary is not None and model.features == 1 else (model.features,)
-        if one not in (x.shape, x.shape[1:]):
-            many = f"(batch, {model.features})" if one else "(batch,)"
-            raise ValueError(f"expected one step of shape {one} or {many}, got {x.shape}")
-        size = 1 if x.shape == one else len(x)
-        if model.vocabulary is not None:
-            read_inputs(x.reshape(size, 1, *one), None, model)
-        if self._state is None:
-            self._state = programs.fresh_state(size).copy()
-        elif len(self._state) != size:
+        leading = self._batch_axis(given)
+        size = leading[0] if leading else 1
+        if self._state is not None and len(self._state) != size:
             raise ValueError(f"expected a batch of {len(self._state)} as before, got {size}: reset() starts anew")
-        if self._bound_to is not self._params.packed or x.shape != self._x.shape:
-            program, packed = programs.forward_with_state, self._params.packed
-            inputs = np.zeros((size, 1, model.features), np.float32 if model.vocabulary is None else np.int32)
-            arrays = {"x": inputs, "state": self._state, "next state": self._state}
-            self._call = program.bind(self._params.weights(program), arrays, Batch(size, 1))
-            self._x = inputs.reshape(x.shape)
-            self._y = arrays["y"].reshape(*[size][: x.ndim - len(one)], model.output.width)
-            self._bound_to = packed
-        return x
+        self._state = programs.fresh_state(size).copy() if self._state is None else self._state
+        program, packed, batch = programs.forward_with_state, self._params.packed, Batch(size, 1)
+        arrays = {
+            port.key: np.zeros((*batch.shape(port.axes), port.width), np.int32 if port.vocabulary else np.float32)
+            for port in model.inputs
+        }
+        self._x = {port.name: arrays[port.key].reshape(given[port.name].shape) for port in model.inputs}
+        arrays |= {"state": self._state, "next state": self._state}
+        self._call = program.bind(self._params.weights(program), arrays, batch)
+        self._y = arrays["y"].reshape(*leading, model.output.size)
+        self._bound_to, self._only = packed, next(iter(self._x.values())) if len(self._x) == 1 else None
+
+    def _batch_axis(self, given: Mapping[str, Array]) -> tuple[int, ...]:
+        """(batch,), or () for a single sequence. Beside other inputs, one number needs no axis of features."""
+        ports = self._network.model.inputs
+
+        def forms(port: Port) -> list[tuple[int, ...]]:
+            return [(), (1,)] if port.width == 1 and len(ports) > 1 else [()] if port.is_bare else [(port.width,)]
+
+        for leading in dict.fromkeys([(), *(array.shape[:1] for array in given.values())]):
+            if all(given[port.name].shape in [leading + form for form in forms(port)] for port in ports):
+                return leading
+        one, got = [str(forms(port)[0]) for port in ports], [str(given[port.name].shape) for port in ports]
+        many = ", ".join(f"(batch, {port.width})" if forms(port)[0] else "(batch,)" for port in ports)
+        raise ValueError(f"expected one step of shape {', '.join(one)} or {many}, got {', '.join(got)}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Stream, (self._network, self.state)
@@ -90,9 +116,11 @@ def generate(network: Network, prefix: Sequences, steps: int, temperature: float
     """See `Network.generate`."""
     model = network.model
     ids = model.vocabulary is not None
-    if model.output.width != (model.vocabulary or model.features) or (ids and model.features > 1):
+    if len(model.inputs) > 1:
+        raise ValueError("to feed outputs back in, expected a network of one input: use stream() for several")
+    if model.output.size != (model.vocabulary or model.features) or (ids and model.features > 1):
         needed = f"{model.vocabulary} outputs, one for each id" if ids else f"{model.features} outputs like its inputs"
-        raise ValueError(f"to feed outputs back in, expected a network with {needed}, got {model.output.width}")
+        raise ValueError(f"to feed outputs back in, expected a network with {needed}, got {model.output.size}")
     if not isinstance(steps, Integral) or steps < 0 or not temperature >= 0:
         raise ValueError(f"expected steps and temperature of 0 or more, got {steps!r} and {temperature!r}")
     if not hasattr(prefix, "__len__") or not len(prefix) or np.ndim(prefix[0]) < 1 - ids:

@@ -1,45 +1,82 @@
-"""The variants of a network's graph: with its state passed in and out, and with dropout off."""
+"""The variants of a network's graph: with its state passed in and out, with dropout off, and with short delays."""
 
-from itertools import accumulate
+from typing import NamedTuple
 
-from gatework.graph import Axes, Graph, Node, ops
-from gatework.graph.signatures import BACKWARD
+from gatework.graph import Axes, Graph, Node, Op, Shape, ops
+from gatework.graph.primitives import BACKWARD
 
 
 def without_dropout(graph: Graph) -> Graph:
     """The graph with every dropout mask replaced by ones."""
-    return graph.rewrite(lambda _, node: node.constant(1) if node.op == "dropout" else node)
-
-
-def state_delays(graph: Graph) -> list[Node]:
-    """The delays that carry something from one step to the next."""
-    return [delay for delay in graph.find("delay") if not ops.is_hold(delay)]
+    return graph.rewrite(lambda _, node: node.constant(1) if node.op == Op.DROPOUT else node)
 
 
 def runs_backward(graph: Graph) -> bool:
     """Whether some output needs later steps, so that a sequence cannot be given in pieces."""
-    return any(delay.attr == BACKWARD for delay in state_delays(graph))
+    return any(delay.attr.direction == BACKWARD for delay in graph.find(Op.DELAY))
+
+
+class Field(NamedTuple):
+    """Where one delay's value lies in a state."""
+
+    span: slice
+    shape: Shape
+    flag: int | None  # for a delay that does not start at zero: the element that says whether this value is to be used
+
+
+def state_fields(graph: Graph) -> dict[str, Field]:
+    """A field for each delay, in order. A state is their values end to end, and then the flags, of which there is
+    always one. So a row of zeros means a fresh start."""
+    delays = graph.find(Op.DELAY)
+    fields: dict[str, Field] = {}
+    start, flag = 0, sum(delay.args[0].size for delay in delays)
+    for index, delay in enumerate(delays):
+        initial, name = delay.args[0], delay.attr.name
+        starts_at_zero = initial.op == Op.CONSTANT and initial.attr == 0
+        name = name if name and name not in fields else f"{name or 'delay'} {index}"
+        fields[name] = Field(slice(start, start + initial.size), initial.shape, None if starts_at_zero else flag)
+        start, flag = start + initial.size, flag + (not starts_at_zero)
+    return fields
 
 
 def with_state(graph: Graph) -> Graph:
-    """The graph with an input "state" that it starts from, and an output "next state".
-
-    A state is every delay's value end to end, then a flag that the sequence has begun. Until it has, a
-    delay with an initial value of its own uses that. So a row of zeros always means a fresh start.
-    """
-    delays = state_delays(graph)
-    *starts, flag = accumulate((delay.width for delay in delays), initial=0)
-    offsets = dict(zip(delays, starts, strict=True))
-    state = ops.data("state", Axes.SEQUENCE, flag + 1)
-    begun = ops.part(state, flag, 1)
+    """The graph with an input "state" that it starts from, and an output "next state"."""
+    fields = dict(zip(graph.find(Op.DELAY), state_fields(graph).values(), strict=True))
+    values = [ops.flatten(ops.final(delay)) for delay in fields]
+    flags = max(1, sum(field.flag is not None for field in fields.values()))
+    state = ops.data("state", Axes.SEQUENCE, sum(value.size for value in values) + flags)
 
     def rule(original: Node, node: Node) -> Node:
-        if original in offsets:
-            [initial] = node.args
-            given = ops.part(state, offsets[original], node.width)
-            starts_at_zero = initial.op == "constant" and initial.attr == 0
-            node.args = (given if starts_at_zero else ops.broadcast(begun, given.type).map("select", given, initial),)
+        if original in fields:
+            [initial], (span, shape, flag) = node.args, fields[original]
+            given = ops.reshape(ops.part(state, span.start, initial.size), shape)
+            if flag is not None:
+                begun = ops.broadcast(ops.reshape(ops.part(state, flag, 1), ()), given.type)
+                given = begun.map(Op.SELECT, given, initial)
+            node.args = (given,)
         return node
 
-    following = ops.concat([*map(ops.final, delays), begun.constant(1)])
+    following = ops.concat([*values, ops.part(state, 0, flags).constant(1)])
     return graph.with_outputs({**graph.outputs, "next state": following}).rewrite(rule)
+
+
+def with_shift_registers(graph: Graph) -> Graph:
+    """The graph with each delay of several steps as a delay of one, whose value is all those steps end to end."""
+    registers: dict[Node, Node] = {}
+
+    def rule(original: Node, node: Node) -> Node:
+        if node.op == Op.FINAL and original.args[0] in registers:
+            return ops.reshape(ops.final(registers[original.args[0]]), node.shape)
+        if node.op != Op.DELAY or node.attr.steps == 1:
+            return node
+        register = ops.open_delay((node.args[0].size,), node.attr._replace(steps=1), ops.flatten(node.args[0]))
+        registers[original], sources[register] = register, node  # `rewrite` gives this copy the source
+        return ops.part(register, (register.size - node.size) * (node.attr.direction == BACKWARD), node.size)
+
+    sources: dict[Node, Node] = {}
+    graph = graph.rewrite(rule)
+    for register, delay in sources.items():
+        direction = delay.attr.direction
+        kept = ops.part(register, delay.size * (direction != BACKWARD), register.size - delay.size)
+        ops.close(register, ops.concat([kept, delay.args[1]][::direction]))
+    return graph

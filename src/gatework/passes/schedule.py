@@ -1,28 +1,47 @@
 """Decide when each node runs.
 
-A program is a series of *sweeps*: passes over time in one direction, with a pass over the sequences
-themselves before, between and after. A sweep moves a window of steps along, and runs its *stages* on it. A
-stage is either a loop, which takes the window one step at a time, or flat, which takes all its rows at once.
-A stage runs its *phases* in turn. A phase is one fused kernel: a new one starts only where a node needs the
-whole of another's vector.
-
-Scheduling adds three ops, which move values: "copy" to memory, "advance" a delay, and write an "output".
+A program is a series of *sweeps*: passes over time in one direction, with a pass over the sequences themselves before,
+between and after. A sweep moves a window of steps along, and runs its *stages* on it. A stage runs its *phases* in
+turn. A phase is one fused kernel: a new one starts only where a node needs the whole of another's value.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
+from itertools import count, pairwise
 from typing import NamedTuple
 
-from gatework.graph import Axes, Graph, Node
-from gatework.graph.signatures import BACKWARD, ELEMENTWISE, FORWARD
+from gatework.graph import Axes, Graph, Node, Op, Shape
+from gatework.graph.primitives import BACKWARD, ELEMENTWISE, FORWARD, READS_MEMORY, REDUCTIONS
+from gatework.graph.walk import postorder, strong_components
 from gatework.passes.merge import is_light
+from gatework.passes.moves import is_free
+from gatework.passes.scans import is_replay
 
 ONCE = 0
 SWEEP_CYCLE = (ONCE, FORWARD, BACKWARD)
-READS_MEMORY = ("product", "slice", "concat", "outer", "scatter")  # these cannot take an arg from a register
-REDUCTIONS = ("sum", "peak")
-STANDALONE = ("outer", "scatter")  # each is a phase of its own
+STANDALONE = (Op.OUTER, Op.SCATTER)  # each is a phase of its own
+
+Group = list[Node]  # nodes that share a stage
+Args = Callable[[Node], Sequence[Node]]
+
+
+class Stage(IntEnum):
+    """How a stage takes a window. Stages are numbered so that these kinds come round in turn."""
+
+    FLAT = 0  # all its rows at once
+    LOOP = 1  # step by step, with every sequence
+    SCAN = 2  # sequence by sequence, and each step by step, so that a large state stays in cache
+
+    @classmethod
+    def of(cls, number: int) -> "Stage":
+        """The kind of a stage."""
+        return cls(number % len(cls))
+
+    def at_or_after(self, number: int) -> int:
+        """The first stage of this kind from a number on."""
+        return number + (self - number) % len(Stage)
 
 
 class Place(NamedTuple):
@@ -30,119 +49,83 @@ class Place(NamedTuple):
 
     sweep: int
     stage: int
+    replay: int  # below zero for the replays that a scan runs on each segment first
     level: int
 
     @property
     def direction(self) -> int:
         """FORWARD or BACKWARD in time, or ONCE for each sequence."""
-        return SWEEP_CYCLE[self.sweep % len(SWEEP_CYCLE)]
+        return _direction(self.sweep)
+
+    @property
+    def kind(self) -> Stage:
+        """Of the stage."""
+        return Stage.of(self.stage)
 
     @property
     def looped(self) -> bool:
         """Whether the stage takes one step at a time."""
-        return self.stage % 2 == 1
+        return self.kind != Stage.FLAT
 
 
 @dataclass(eq=False)
 class Phase:
-    """Nodes of one width that run together."""
+    """Nodes that run together over the elements of one shape."""
 
     place: Place
-    width: int
+    domain: Shape
     nodes: list[Node]
 
 
-def is_free(node: Node) -> bool:
-    """Whether a node has no place, since any phase can have it for the price of a load."""
-    leaf = node.args[0] if node.op == "broadcast" else node
-    return leaf.op in ("input", "parameter", "stack", "constant", "iota")
-
-
-def add_moves(graph: Graph) -> Graph:
-    """Make every write to memory a node, so that it is scheduled like any other."""
-    copies: dict[Node, Node] = {}
-
-    def in_memory(node: Node) -> Node:
-        if node.axes == Axes.SHARED or node.type.integer or not is_free(node):
-            return node
-        return copies.setdefault(node, Node("copy", (node,), node.type))
-
-    def rule(_: Node, node: Node) -> Node:
-        if node.op in READS_MEMORY:
-            node.args = tuple(map(in_memory, node.args))
-        elif node.op == "delay":  # this copy is the delay's own carry, which "advance" overwrites
-            node.args = (Node("copy", node.args, node.args[0].type),)
-        return node
-
-    graph = graph.rewrite(rule)
-    for delay in graph.find("delay"):
-        carry, source = delay.args
-        delay.args = (carry, Node("advance", (delay, source), delay.type))
-    writes = {
-        name: node if node.axes == Axes.SHARED else Node("output", (node,), node.type, name)
-        for name, node in graph.outputs.items()
-    }
-    return graph.with_outputs(writes)
-
-
-def schedule(graph: Graph) -> list[Phase]:
-    """The phases of a graph that has its moves added, in the order that they run."""
-    groups = [group for group in graph.components if _has_place(group[0])]
-    # Waiting for a later sweep saves memory, unless the node is narrower than its args or would have to
-    # fetch the caller's data a second time.
-    near_input = _combined_with_inputs(graph)
-
-    def may_wait_for_sweep(node: Node, sweep: int) -> bool:
-        return node.axes == Axes.STEP and not _narrows(node) and node not in near_input
-
-    sweeps = _place(groups, lambda node: node.args, _earliest_sweep, may_wait_for_sweep)
+def schedule(graph: Graph, scans: list[Group]) -> list[Phase]:
+    """The phases of a graph that has its moves added and its scans formed, in the order that they run."""
+    ties = {node: following for scan in scans for node, following in pairwise([*scan, scan[0]])}
+    rank = {node: index for index, node in enumerate(graph.nodes)}
+    components = strong_components(graph.nodes, lambda node: (*node.args, ties.get(node, node)))
+    groups = [sorted(group, key=rank.__getitem__) for group in components if _has_place(group[0])]
+    sweeps = _sweeps(graph, groups)
 
     def same_sweep(node: Node) -> list[Node]:
         return [arg for arg in node.args if sweeps.get(arg) == sweeps[node]]
 
-    # A total runs where its operand is, while that is in a register, and gives it no reason to run early.
-    stages = _place([g for g in groups if g[0].op != "total"], same_sweep, _earliest_stage, _may_wait_for_stage)
-    stages |= {total: max(map(stages.__getitem__, same_sweep(total)), default=0) for total in graph.find("total")}
+    stages = _stages(groups, same_sweep, lambda group: group[0] in ties)
 
     def same_stage(node: Node) -> list[Node]:
-        return [arg for arg in same_sweep(node) if arg in node.operands and stages[arg] == stages[node]]
+        return [arg for arg in same_sweep(node) if stages[arg] == stages[node]]
 
-    nodes = [node for group in groups for node in group]
-    levels = _levels(nodes, same_stage)
+    replays: dict[Node, int] = defaultdict(int)
+    loops = [loop for loop in graph.components if any(map(is_replay, loop))]
+    for number, loop in zip(count(-1, -1), reversed(loops)):  # what two need goes with the earlier
+        replays.update(dict.fromkeys(postorder(loop, same_stage), number))
+
+    nodes = [node for group in groups for node in group if node.op != Op.CHECKPOINT]
+    levels = _levels(
+        nodes,
+        lambda n: [a for a in same_stage(n) if a in n.operands and a.op != Op.CHECKPOINT and replays[a] == replays[n]],
+    )
     members = defaultdict(list)
     for index, node in enumerate(nodes):
-        place = Place(sweeps[node], stages[node], levels[node])
-        members[place, _span(node), index if node.op in STANDALONE else -1].append(node)
-    return [Phase(place, width, members[place, width, index]) for place, width, index in sorted(members)]
+        place = Place(sweeps[node], stages[node], replays[node], levels[node])
+        members[place, _domain(node), index if node.op in STANDALONE else -1].append(node)
+    return [Phase(place, domain, members[place, domain, index]) for place, domain, index in sorted(members)]
 
 
-def _combined_with_inputs(graph: Graph) -> set[Node]:
-    """The elementwise nodes that follow both from an input and from something computed."""
-    from_input = set(graph.inputs.values())
-    computed: set[Node] = set()
-    for node in graph.nodes:
-        if node.op in ELEMENTWISE and not from_input.isdisjoint(node.args):
-            from_input.add(node)
-        if not computed.isdisjoint(node.args) or not (node.op in ELEMENTWISE or is_free(node)):
-            computed.add(node)
-    return from_input & computed
+def _direction(sweep: int) -> int:
+    return SWEEP_CYCLE[sweep % len(SWEEP_CYCLE)]
 
 
 def _has_place(node: Node) -> bool:
     # Sums of accumulated values are added up after the last sweep.
-    return not is_free(node) and not (node.op == "add" and node.axes == Axes.SHARED)
+    return not is_free(node) and not (node.op == Op.ADD and node.axes == Axes.SHARED)
 
 
-def _span(node: Node) -> int:
-    """The width that a node's kernel runs over."""
-    return node.args[0].width if node.op in (*REDUCTIONS, "total") else node.width
+def _domain(node: Node) -> Shape:
+    """The shape that a node's kernel runs over."""
+    return node.args[0].shape if node.op in REDUCTIONS or node.op == Op.TOTAL else node.shape
 
 
 def _place(
-    groups: list[list[Node]],
-    args: Callable[[Node], list[Node] | tuple[Node, ...]],
-    earliest: Callable[[list[Node], int], int],
-    may_wait: Callable[[Node, int], bool],
+    groups: list[Group], args: Args, earliest: Callable[[Group, int], int], may_wait: Callable[[Node, int], bool]
 ) -> dict[Node, int]:
     """Give each group its earliest slot, then let single nodes wait until their first use if they may."""
     slots: dict[Node, int] = {}
@@ -159,40 +142,75 @@ def _place(
     return slots
 
 
-def _earliest_sweep(group: list[Node], ready: int) -> int:
-    per_step = any(node.axes == Axes.STEP for node in (group[0], *group[0].args)) and group[0].op != "final"
-    allowed = [node.attr for node in group if node.op == "delay"] or ([FORWARD, BACKWARD] if per_step else [ONCE])
-    while Place(ready, 0, 0).direction not in allowed:
-        ready += 1
-    return ready
+def _sweeps(graph: Graph, groups: list[Group]) -> dict[Node, int]:
+    # Waiting for a later sweep saves memory, unless the node is smaller than its args or would have to
+    # fetch the caller's data a second time.
+    near_input = _combined_with_inputs(graph)
+
+    def may_wait(node: Node, sweep: int) -> bool:
+        return node.axes == Axes.STEP and not _narrows(node) and node not in near_input
+
+    sweeps = _place(groups, lambda node: node.args, _earliest_sweep, may_wait)
+    # A state may be updated in place, so none of it is written before all has been read.
+    last = max(sweeps.values(), default=0)
+    return sweeps | {n: _earliest_sweep([n], last) for n in graph.find(Op.OUTPUT) if n.axes == Axes.SEQUENCE}
+
+
+def _earliest_sweep(group: Group, ready: int) -> int:
+    per_step = any(node.axes == Axes.STEP for node in (group[0], *group[0].args)) and group[0].op != Op.FINAL
+    own = [node.attr.direction for node in group if node.op == Op.DELAY and not is_replay(node)]
+    allowed = own or ([FORWARD, BACKWARD] if per_step else [ONCE])
+    return next(sweep for sweep in count(ready) if _direction(sweep) in allowed)
+
+
+def _combined_with_inputs(graph: Graph) -> set[Node]:
+    """The elementwise nodes that follow both from an input and from something computed."""
+    from_input = set(graph.inputs.values())
+    computed: set[Node] = set()
+    for node in graph.nodes:
+        if node.op in ELEMENTWISE and not from_input.isdisjoint(node.args):
+            from_input.add(node)
+        if not computed.isdisjoint(node.args) or not (node.op in ELEMENTWISE or is_free(node)):
+            computed.add(node)
+    return from_input & computed
 
 
 def _narrows(node: Node) -> bool:
-    return node.op in (*REDUCTIONS, "product") and any(
-        arg.axes != Axes.SHARED and arg.width > node.width for arg in node.args
+    return node.op in (*REDUCTIONS, Op.PRODUCT) and any(
+        arg.axes != Axes.SHARED and arg.size > node.size for arg in node.args
     )
 
 
-def _must_be_flat(node: Node) -> bool:
-    return node.op in STANDALONE or (node.op == "product" and not is_light(node))
+def _stages(groups: list[Group], args: Args, is_scan: Callable[[Group], bool]) -> dict[Node, int]:
+    taken = {0}
+
+    def at_once(ready: int) -> int:
+        """While a value is in a register, unless that is within a scan."""
+        return ready + (Stage.of(ready) == Stage.SCAN)
+
+    def earliest(group: Group, ready: int) -> int:
+        if is_scan(group):
+            taken.add(stage := next(n for n in count(Stage.SCAN.at_or_after(ready), len(Stage)) if n not in taken))
+            return stage
+        if group[0].op == Op.OUTPUT:
+            return at_once(ready)
+        return (Stage.LOOP if len(group) > 1 else Stage.FLAT).at_or_after(ready)
+
+    def may_wait(node: Node, stage: int) -> bool:
+        must_be_flat = node.op in STANDALONE or (node.op == Op.PRODUCT and not is_light(node))
+        return node.op not in REDUCTIONS and Stage.of(stage) <= (Stage.FLAT if must_be_flat else Stage.LOOP)
+
+    # A total runs where its operand is, and gives it no reason to run early.
+    totals = {group[0] for group in groups if group[0].op == Op.TOTAL and not is_scan(group)}
+    stages = _place([group for group in groups if group[0] not in totals], args, earliest, may_wait)
+    return stages | {total: at_once(max(map(stages.__getitem__, args(total)), default=0)) for total in totals}
 
 
-def _earliest_stage(group: list[Node], ready: int) -> int:
-    if group[0].op == "output":  # at once, while the value is in a register
-        return ready
-    looped = Place(0, ready, 0).looped
-    return ready + (not looped if len(group) > 1 else looped)
-
-
-def _may_wait_for_stage(node: Node, stage: int) -> bool:
-    return not (Place(0, stage, 0).looped and _must_be_flat(node)) and node.op not in REDUCTIONS
-
-
-def _levels(nodes: list[Node], args: Callable[[Node], list[Node]]) -> dict[Node, int]:
+def _levels(nodes: list[Node], args: Args) -> dict[Node, int]:
     """Number the phases of each stage. Nodes wait for their first use, which brings products together."""
 
     def gap(arg: Node, node: Node) -> bool:
-        return node.op in READS_MEMORY or arg.op in REDUCTIONS or _span(arg) != _span(node)
+        return node.op in READS_MEMORY or arg.op in REDUCTIONS or _domain(arg) != _domain(node)
 
     levels: dict[Node, int] = {}
     for node in nodes:

@@ -2,18 +2,17 @@
 
 from collections.abc import Hashable
 
-from gatework.graph import Axes, Graph, Node, ops
+from gatework.graph import Axes, Graph, Node, Op, ops
+from gatework.graph.primitives import MOVEMENTS
 
 
 def simplify(graph: Graph) -> Graph:
     """An equal graph with fewer nodes."""
     known: dict[Hashable, Node] = {}
 
-    def rule(original: Node, node: Node) -> Node:
-        if node.op == "delay" and ops.is_hold(original) and node.args[0].op == "constant":
-            node = node.constant(node.args[0].attr)
+    def rule(_: Node, node: Node) -> Node:
         node = _without_identity(node)
-        if node.op == "delay":  # its source is not rewritten yet, so it cannot be compared with another
+        if node.op == Op.DELAY:  # its source is not rewritten yet, so it cannot be compared with another
             return node
         return known.setdefault((node.op, node.args, node.type, repr(node.attr)), node)
 
@@ -21,14 +20,16 @@ def simplify(graph: Graph) -> Graph:
 
 
 def _without_identity(node: Node) -> Node:
-    values = [arg.attr if arg.op == "constant" else None for arg in node.args]
+    values = [arg.attr if arg.op == Op.CONSTANT else None for arg in node.args]
     match node.op, *values:
-        case ("add", 0, _) | ("mul", 1, _):
+        case (Op.ADD, 0, _) | (Op.MUL, 1, _):
             return node.args[1]
-        case ("add" | "sub", _, 0) | ("mul" | "div", _, 1):
+        case (Op.ADD | Op.SUB, _, 0) | (Op.MUL | Op.DIV, _, 1):
             return node.args[0]
-        case ("broadcast" | "slice" | "final", float(value)) if node.axes != Axes.SHARED:
+        case op, float(value) if op in MOVEMENTS and node.axes != Axes.SHARED:
             return node.constant(value)
-        case "sum" | "peak", _ if node.args[0].width == 1:
+        case Op.RESHAPE, _:
+            return ops.reshape(node.args[0], node.shape)
+        case Op.SUM | Op.MAX, _ if node.args[0].type == node.type:
             return node.args[0]
     return node

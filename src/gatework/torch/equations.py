@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 
-from gatework.graph import Axes, Graph, Node, Shape, ops
-from gatework.graph.signatures import BACKWARD, FORWARD
+from gatework.graph import Axes, Graph, Node, Op, Shape, ops
+from gatework.graph.primitives import BACKWARD, FORWARD, Delay
 from gatework.torch.operator import Operator
 
 # From each gate's term in x, its term in h, and the states, to the next states.
@@ -16,20 +16,20 @@ def _rnn(activation: Callable[[Node], Node], of_x: Sequence[Node], of_h: Sequenc
 
 
 def _gru(of_x: Sequence[Node], of_h: Sequence[Node], h: Node) -> list[Node]:
-    r, z = ((of_x[gate] + of_h[gate]).map("sigmoid") for gate in (0, 1))
-    n = (of_x[2] + r * of_h[2]).map("tanh")
+    r, z = ((of_x[gate] + of_h[gate]).map(Op.SIGMOID) for gate in (0, 1))
+    n = (of_x[2] + r * of_h[2]).map(Op.TANH)
     return [n + z * (h - n)]
 
 
 def _lstm(of_x: Sequence[Node], of_h: Sequence[Node], h: Node, c: Node) -> list[Node]:
     i, f, g, o = (a + b for a, b in zip(of_x, of_h, strict=True))
-    c = f.map("sigmoid") * c + i.map("sigmoid") * g.map("tanh")
-    return [o.map("sigmoid") * c.map("tanh"), c]
+    c = f.map(Op.SIGMOID) * c + i.map(Op.SIGMOID) * g.map(Op.TANH)
+    return [o.map(Op.SIGMOID) * c.map(Op.TANH), c]
 
 
 MODES: dict[str, tuple[int, Step]] = {  # the number of gates, and the step
-    "RNN_TANH": (1, partial(_rnn, lambda v: v.map("tanh"))),
-    "RNN_RELU": (1, partial(_rnn, lambda v: v.map("maximum", 0))),
+    "RNN_TANH": (1, partial(_rnn, lambda v: v.map(Op.TANH))),
+    "RNN_RELU": (1, partial(_rnn, lambda v: v.map(Op.MAXIMUM, 0))),
     "GRU": (3, _gru),
     "LSTM": (4, _lstm),
 }
@@ -63,8 +63,8 @@ def layer(mode: str, inputs: int, units: int, projection: int, bias: bool, direc
         return starts[-1]
 
     for direction in (FORWARD, BACKWARD)[:directions]:
-        states = [ops.open_delay(width, direction, start(width) if started else None) for width in widths]
-        of_x, of_h = ([ops.product(matrix, v) for matrix in stack(gates, (units, v.width))] for v in (x, states[0]))
+        states = [ops.open_delay((width,), Delay(direction), start(width) if started else None) for width in widths]
+        of_x, of_h = ([ops.product(matrix, v) for matrix in stack(gates, (units, v.size))] for v in (x, states[0]))
         if bias:
             of_x, of_h = biased(of_x), biased(of_h)
         following = step(of_x, of_h, *states)
@@ -74,6 +74,6 @@ def layer(mode: str, inputs: int, units: int, projection: int, bias: bool, direc
         ys.append(following[0])
 
     outputs = {"y": ops.concat(ys)} | {f"end {index}": end for index, end in enumerate(ends)}
-    graph = Graph(outputs, {node.attr: node.type.shape for nodes in stacks for node in nodes})
+    graph = Graph(outputs, {node.attr: node.shape for nodes in stacks for node in nodes})
     names = [[node.attr for node in nodes] for nodes in stacks]
     return Operator(graph, [node.attr for node in (x, *starts)], names, time_major=True)

@@ -1,6 +1,7 @@
 """Any network as a PyTorch module."""
 
 import json
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -8,11 +9,16 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from gatework.backends import Batch
 from gatework.language.model import KEYS, Model
 from gatework.network import Network
-from gatework.network.data import read_inputs
+from gatework.network.data import by_name, read_inputs
 from gatework.network.programs import Programs
+from gatework.network.state import NetworkState, state_values
 from gatework.torch.operator import Operator, as_array, suits_kernels
+
+Tensors = Tensor | Mapping[str, Tensor]
+Lengths = Tensor | ArrayLike | None
 
 
 class Module(nn.Module):
@@ -33,39 +39,73 @@ class Module(nn.Module):
             self.register_parameter(own, nn.Parameter(torch.tensor(network.params[name]), name not in network.frozen))
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def forward(self, x: Tensor, lengths: Tensor | ArrayLike | None = None) -> Tensor:
-        """y for x of shape (batch, time, features), or ids of shape (batch, time). Padding comes out zero."""
-        if not isinstance(x, Tensor):
-            raise TypeError(
-                f"expected x to be a tensor (pad unequal sequences, and give lengths), got {type(x).__name__}"
-            )
-        model, operator = _prepare(self._description, self.training)
+    def forward(self, x: Tensors, lengths: Lengths = None) -> Tensor:
+        """y for x of shape (batch, time, features), ids of shape (batch, time), or a dictionary of those by input.
+
+        Padding comes out zero.
+        """
+        return self._call(x, lengths, None, stateful=False)[0]
+
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def run(
+        self, x: Tensors, state: NetworkState | None = None, lengths: Lengths = None
+    ) -> tuple[Tensor, NetworkState]:
+        """y and the state after it, as in `Network.run`. Gradients flow through a state until its `detach()`."""
+        programs, _ = _prepare(self._description, self.training, True)
+        if state is not None:
+            programs.require_forward("state=")
+        y, values = self._call(x, lengths, state, stateful=True)
+        return y, NetworkState.of(programs.model, values)
+
+    def _call(self, x: Tensors, lengths: Lengths, state: NetworkState | None, stateful: bool) -> Sequence[Tensor]:
+        programs, operator = _prepare(self._description, self.training, stateful)
+        model = programs.model
         weights = [_without(model.absent.get(name), getattr(self, own)) for name, own in self._names.items()]
-        lengths = lengths.tolist() if isinstance(lengths, Tensor) else lengths
-        if model.vocabulary is None:
-            _, batch = read_inputs(np.broadcast_to(0, x.shape), lengths, model)  # only its shape can be wrong
-            if not x.is_floating_point():
-                raise ValueError(f"expected x to hold floating-point numbers, got {x.dtype}")
-            if weights and x.dtype != weights[0].dtype and not torch.is_autocast_enabled(x.device.type):
-                raise ValueError(f"expected x to be {weights[0].dtype} like the parameters, got {x.dtype}")
-            numbers = [x, *weights]
-        else:
-            ids, batch = read_inputs(as_array(x.cpu()), lengths, model)
-            x, numbers = x.reshape(ids.shape).int(), weights
+        inputs, batch = _read(x, lengths.tolist() if isinstance(lengths, Tensor) else lengths, model, weights)
+        like = next(tensor for tensor in (*weights, *inputs, torch.zeros(())) if tensor.is_floating_point())
+        if stateful:
+            values = (
+                programs.fresh_state(batch.size) if state is None else state_values(state, batch.size, model.structure)
+            )
+            inputs.append(values.to(like) if isinstance(values, Tensor) else like.new_tensor(values))
+        numbers = [tensor for tensor in (*inputs, *weights) if tensor.is_floating_point()]
         keys = [
-            torch.randint(-(2**31), 2**31, (*batch.shape(axes), 1), dtype=torch.int32, device=x.device)
+            torch.randint(-(2**31), 2**31, (*batch.shape(axes), 1), dtype=torch.int32, device=inputs[0].device)
             for axes, name in KEYS.items()
             if name in operator.inputs
         ]
-        return (operator if suits_kernels(numbers) else operator.interpret)(batch, x, *keys, *weights)[0]
+        return (operator if suits_kernels(numbers) else operator.interpret)(batch, *inputs, *keys, *weights)
 
     def network(self) -> Network:
         """A network with this module's present parameters, to save, stream or export."""
         values = {name: as_array(getattr(self, own).float().cpu()) for name, own in self._names.items()}
-        return Network.from_model(_prepare(self._description, False)[0], values)
+        return Network.from_model(_prepare(self._description, False, False)[0].model, values)
 
     def extra_repr(self) -> str:
-        return ", ".join(_prepare(self._description, False)[0].layers)
+        return ", ".join(_prepare(self._description, False, False)[0].model.layers)
+
+
+def _read(x: Tensors, lengths: ArrayLike | None, model: Model, weights: list[Tensor]) -> tuple[list[Tensor], Batch]:
+    """The inputs in the model's order, each with its axis of features."""
+    given, shown = by_name(x, model), {}
+    for name, _, vocabulary, _ in model.inputs:
+        if not isinstance(tensor := given[name], Tensor):
+            remedy = "pad unequal sequences, and give lengths"
+            raise TypeError(f"expected {name} to be a tensor ({remedy}), got {type(tensor).__name__}")
+        # Of numbers, only the shape can be wrong.
+        shown[name] = as_array(tensor.cpu()) if vocabulary else np.broadcast_to(0, tensor.shape)
+    arrays, batch = read_inputs(shown, lengths, model)
+    inputs = []
+    for port in model.inputs:
+        tensor, shape = given[port.name], arrays[port.key].shape
+        if port.vocabulary:
+            tensor = tensor.int()
+        elif not tensor.is_floating_point():
+            raise ValueError(f"expected {port.name} to hold floating-point numbers, got {tensor.dtype}")
+        elif weights and tensor.dtype != weights[0].dtype and not torch.is_autocast_enabled(tensor.device.type):
+            raise ValueError(f"expected {port.name} to be {weights[0].dtype} like the parameters, got {tensor.dtype}")
+        inputs.append(tensor if tensor.shape == shape else tensor.reshape(shape))
+    return inputs, batch
 
 
 def _without(absent: tuple[int, ...] | None, weight: Tensor) -> Tensor:
@@ -76,8 +116,9 @@ def _without(absent: tuple[int, ...] | None, weight: Tensor) -> Tensor:
 
 
 @lru_cache(maxsize=64)
-def _prepare(description: str, dropout: bool) -> tuple[Model, Operator]:
-    model = Model.from_json(json.loads(description))
-    graph = Programs(model).graph(dropout=dropout)
-    inputs = ["x", *(name for name in KEYS.values() if name in graph.inputs)]
-    return model, Operator(graph, inputs, [[name] for name in graph.parameters], time_major=False)
+def _prepare(description: str, dropout: bool, stateful: bool) -> tuple[Programs, Operator]:
+    programs = Programs(Model.from_json(json.loads(description)))
+    graph = programs.graph(stateful=stateful, dropout=dropout)
+    inputs = [port.key for port in programs.model.inputs] + ["state"] * stateful
+    inputs += [name for name in KEYS.values() if name in graph.inputs]
+    return programs, Operator(graph, inputs, [[name] for name in graph.parameters], time_major=False)

@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.autograd import forward_ad
 from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
-from gatework.backends import native, reference
+from gatework import backends
+from gatework.backends import Arrays, Batch, Program, Weights, reference
 from gatework.backends.layout import LINE, Floats, Layout, round_up
-from gatework.backends.native import Batch, Program, Weights
-from gatework.backends.native.program import Arrays, has_rows
+from gatework.backends.native.program import has_rows
 from gatework.caching import cached_property
 from gatework.graph import Axes, Graph, Shape, Type
 from gatework.passes.split import gradient_of, split
@@ -121,7 +121,7 @@ class Operator:
 
     @cached_property
     def _inference(self) -> Program:
-        return native.compile(self.graph)
+        return backends.compile(self.graph)
 
     def _passes(self, wanted: tuple[bool, ...]) -> _Passes:
         names = [*([name] for name in self.inputs), *self.stacks]
@@ -129,7 +129,7 @@ class Operator:
         types: dict[Type, list[str]] = {}
         for name in saved:
             types.setdefault(forward.outputs[name].type, []).append(name)
-        return _Passes(native.compile(forward), native.compile(backward), types)
+        return _Passes(backends.compile(forward), backends.compile(backward), types)
 
     def flatten(self, tensors: Sequence[Tensor]) -> Floats:
         """The weights in one buffer. This is never cached, since a tensor's data can change without notice."""

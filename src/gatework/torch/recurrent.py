@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from gatework.backends.native import Batch
+from gatework.backends import Batch
 from gatework.torch.equations import layer, state_widths
 from gatework.torch.operator import suits_kernels
 

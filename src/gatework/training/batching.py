@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gatework.backends.native import Batch
-from gatework.backends.native.program import Arrays
+from gatework.backends import Arrays, Batch
 from gatework.caching import cached_property
 from gatework.graph import Axes
 from gatework.language.model import Model
@@ -59,6 +58,7 @@ class Examples:
     batch: Batch
     objective: Objective
     pools: bool
+    static: frozenset[str]  # the arrays that have no time axis
     lengths: Indices
     starts: Indices  # each sequence's first row, if they lie end to end
     chosen: Indices  # the sequences on this side of a validation split
@@ -76,10 +76,11 @@ class Examples:
         """Check a user's data."""
         arrays, batch, objective = read_examples(model, loss, x, y, lengths, weight, join_for(x))
         pools = model.output.axes == Axes.SEQUENCE
-        refuse_non_finite(arrays["x"], batch)
+        refuse_non_finite(model, arrays, batch)
         refuse(arrays["target"], None if pools else batch, "targets", "finite numbers, or NaN if missing", np.isinf)
         steps = batch.all_lengths()
-        return cls(arrays, batch, objective, pools, steps, np.cumsum(steps) - steps, np.arange(batch.size))
+        static = frozenset([port.key for port in model.inputs if port.static] + ["target", "weight"] * pools)
+        return cls(arrays, batch, objective, pools, static, steps, np.cumsum(steps) - steps, np.arange(batch.size))
 
     @cached_property
     def digest(self) -> str:
@@ -106,18 +107,23 @@ class Examples:
 
     def _with_copies_together(self, order: Indices, cut: int) -> tuple[Indices, int]:
         """The nearest order and cut that part no equal inputs, since a copy of a training example validates nothing."""
-        x, ranks = self.arrays["x"], np.empty_like(order)
+        inputs = [(name, x) for name, x in self.arrays.items() if name not in ("target", "weight")]
+        ranks = np.empty_like(order)
         first: dict[int, int] = {}
         for rank, (i, start, length) in enumerate(zip(order, self.starts[order], self.lengths[order], strict=True)):
-            steps = x[start : start + length] if self.batch.joined else x[i, :length]
-            ranks[rank] = first.setdefault(hash(steps.tobytes()), rank)
+            steps = slice(start, start + length) if self.batch.joined else (i, slice(length))
+            content = tuple(x[i if name in self.static else steps].tobytes() for name, x in inputs)
+            ranks[rank] = first.setdefault(hash(content), rank)
         if len(first) < FEW_INPUTS:
             return order, cut
         cuts = np.flatnonzero(np.diff(np.sort(ranks))) + 1
         return order[np.argsort(ranks, kind="stable")], int(cuts[np.abs(cuts - cut).argmin()])
 
     def _between(self, start: int, stop: int) -> Examples:
-        arrays = {name: (a[None] if self.batch.joined else a)[:, start:stop] for name, a in self.arrays.items()}
+        arrays = {
+            name: a if name in self.static else (a[None] if self.batch.joined else a)[:, start:stop]
+            for name, a in self.arrays.items()
+        }
         return replace(self, arrays=arrays, batch=Batch(1, stop - start), lengths=np.array([stop - start]))
 
     def groups(self, batching: Batching, rng: np.random.Generator | None) -> list[Indices]:
@@ -155,13 +161,15 @@ class Examples:
             first = start + self.starts[group] * self.batch.joined
             steps = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
             index, batch = (steps if self.batch.joined else (np.repeat(group, counts), steps), Batch.of_joined(counts))
-        return {name: a[group if self.pools and name != "x" else index] for name, a in self.arrays.items()}, batch
+        return {name: a[group if name in self.static else index] for name, a in self.arrays.items()}, batch
 
 
-def refuse_non_finite(x: NDArray[Any], batch: Batch) -> None:
+def refuse_non_finite(model: Model, arrays: Arrays, batch: Batch) -> None:
     """Raise at the first input that is NaN or infinite."""
-    if x.dtype.kind == "f":
-        refuse(x, batch, "x", "finite numbers (fill gaps, and flag them in a feature)", _not_finite)
+    for port in model.inputs:
+        if arrays[port.key].dtype.kind == "f":
+            expected = "finite numbers (fill gaps, and flag them in a feature)"
+            refuse(arrays[port.key], None if port.static else batch, port.name, expected, _not_finite)
 
 
 def _not_finite(block: NDArray[Any]) -> NDArray[np.bool_]:

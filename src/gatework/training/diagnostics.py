@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gatework.backends import native
+from gatework import backends
 from gatework.files import PathLike
-from gatework.graph import Axes, Graph, ops
-from gatework.graph.signatures import FORWARD
+from gatework.graph import Axes, Graph, Op, ops
+from gatework.graph.primitives import FORWARD
 from gatework.network import Network
 from gatework.network.data import Sequences, read_inputs
 from gatework.passes.gradient import gradient
@@ -92,21 +92,23 @@ def gradient_flow(net: Network, x: Sequences, lengths: ArrayLike | None = None, 
 
     >>> print(gradient_flow(net, x[:64]))
     """
-    array, batch = read_inputs(x, lengths, net.model)
-    refuse_non_finite(array, batch)
+    arrays, batch = read_inputs(x, lengths, net.model)
+    refuse_non_finite(net.model, arrays, batch)
     steps = batch.all_lengths()
     if steps.max(initial=0) < 2:
         raise ValueError("expected a sequence of two or more steps")
-    rows = array if batch.joined else array[np.arange(batch.steps) < steps[:, None]]
-    distances = np.repeat(np.cumsum(steps), steps) - 1 - np.arange(len(rows))
+    if not batch.joined:
+        is_real = np.arange(batch.steps) < steps[:, None]
+        arrays = {name: array[is_real] if array.ndim == 3 else array for name, array in arrays.items()}
+    distances = np.repeat(np.cumsum(steps), steps) - 1 - np.arange(steps.sum())
 
     y = net.model.output
-    probe = np.random.default_rng(seed).standard_normal((batch.size, y.width), np.float32)
+    probe = np.random.default_rng(seed).standard_normal((batch.size, y.size), np.float32)
     if y.axes == Axes.STEP:
         probe = np.repeat(probe, steps, 0) * (distances == 0)[:, None]
-    program = native.compile(_squared_state_gradients(net.programs.graph()))
-    arrays = {"x": rows, "probe": probe}
-    squares = program.run(net.params.weights(program), arrays, native.Batch.of_joined(steps))["squares"]
+    program = backends.compile(_squared_state_gradients(net.programs.graph()))
+    arrays["probe"] = probe
+    squares = program.run(net.params.weights(program), arrays, backends.Batch.of_joined(steps))["squares"]
 
     sizes = np.sqrt(np.where(np.isnan(squares), np.inf, squares)[:, 0])  # NaN is what follows an overflow
     norms = np.bincount(distances, sizes) / np.bincount(distances)
@@ -115,11 +117,12 @@ def gradient_flow(net: Network, x: Sequences, lengths: ArrayLike | None = None, 
 
 
 def _squared_state_gradients(graph: Graph) -> Graph:
-    pooled = {final.args[0] for final in graph.find("final")}
+    pooled = {final.args[0] for final in graph.find(Op.FINAL)}
     loops = [component for component in graph.components if pooled.isdisjoint(component)]
-    states = [node.args[1] for loop in loops for node in loop if node.op == "delay" and node.attr == FORWARD]
-    if not states:
+    delays = [node for loop in loops for node in loop if node.op == Op.DELAY and node.attr.direction == FORWARD]
+    if not delays:
         raise ValueError("expected a recurrent network, got one that has no state")
-    y = graph.outputs["y"]
-    gradients = ops.concat(gradient({y: ops.data("probe", y.axes, y.width)}, list(dict.fromkeys(states))))
-    return graph.with_outputs({"squares": ops.reduce("sum", gradients * gradients)})
+    y, states = graph.outputs["y"], list(dict.fromkeys(delay.args[1] for delay in delays))
+    gradients = gradient({y: ops.data("probe", y.axes, y.size)}, states)
+    squares = [ops.flatten(ops.reduce(Op.SUM, g * g, range(len(g.shape)))) for g in gradients]
+    return graph.with_outputs({"squares": sum(squares[1:], squares[0])})

@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
-from functools import partial
 from math import isfinite
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gatework.backends import Arrays, Program, Weights
 from gatework.backends.layout import Floats
-from gatework.backends.native import Program, Weights
-from gatework.backends.native.program import Arrays
 from gatework.graph import Axes
 from gatework.language.model import KEYS
 from gatework.network import Network
@@ -104,7 +102,7 @@ class Learner:
         loss, count = _take_sums(program, totals)
         if not piece.scored or not count:
             return Outcome(0, 0, np.zeros(len(updater.names)), arrays.get("next state"), batches)
-        norms = updater.norms(partial(arrays.__getitem__, "x")) / count
+        norms = updater.norms(arrays) / count
         from_zero = isinstance(piece.objective.loss, str)
         return Outcome(loss * unit, count * unit, norms, arrays.get("next state"), batches, from_zero, count)
 
@@ -186,6 +184,9 @@ class Learner:
         for mine, saved in zip(self.memories, tree["memories"], strict=True):
             mine[:] = saved
         self.state, self.auto_clip = tree["state"], AutoClip(**tree.get("clip", {}))
+        if self.state is not None:  # version 1 had one flag for all the delays that have a start
+            missing = self.net.programs.fresh_state(1).shape[1] - self.state.shape[1]
+            self.state = np.pad(self.state, ((0, 0), (0, missing)), "edge")
         for name in COUNTERS:
             setattr(self, name, int(tree[name]))
 

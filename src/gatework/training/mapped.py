@@ -1,5 +1,6 @@
 """A list of memory maps, read as if its sequences lay end to end in one array."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -33,7 +34,8 @@ class JoinedLazily:
 
 def join_for(x: Sequences) -> Join:
     """How to join the lists in some examples: memory maps stay where they are."""
-    mapped = isinstance(x, list | tuple) and any(isinstance(each, np.memmap) for each in x)
+    lists = [each for each in (x.values() if isinstance(x, Mapping) else [x]) if isinstance(each, list | tuple)]
+    mapped = any(isinstance(each, np.memmap) for sequences in lists for each in sequences)
     return _join_lazily if mapped else np.concatenate
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gatework.backends import native
+from gatework import backends
 from gatework.backends.layout import Floats
 from gatework.graph import ops
 from gatework.network import Network
@@ -17,10 +17,10 @@ def fit_normalizers(net: Network, data: Examples | Iterable[Examples]) -> None:
     """Layer by layer, since each changes what the next one sees."""
     for prefix in net.model.unfitted:
         centred = net.model.graph.outputs[prefix]
-        scaled = centred / ops.broadcast(ops.parameter(f"{prefix}scale.x", centred.type.shape), centred.type)
+        scaled = centred / ops.broadcast(ops.parameter(f"{prefix}scale.x", centred.shape), centred.type)
         sums = {"sum": scaled, "sizes": ops.absolute(scaled), "squares": scaled * scaled, "count": scaled.constant(1)}
-        graph = net.model.graph.with_outputs({name: ops.total(node, node.width) for name, node in sums.items()})
-        program = native.compile(without_dropout(graph))
+        graph = net.model.graph.with_outputs({name: ops.total(node, node.shape) for name, node in sums.items()})
+        program = backends.compile(without_dropout(graph))
         flat = net.params.flat.copy()  # the network changes only once the statistics are whole
         mean, unit = (net.params.layout.view(flat, f"{prefix}{name}.x") for name in ("mean", "scale"))
         # Squares are accurate only around a mean that is already close, and fit float32 only in the data's own unit.
@@ -35,7 +35,7 @@ def fit_normalizers(net: Network, data: Examples | Iterable[Examples]) -> None:
         net.params.update({f"{prefix}mean.x": mean, f"{prefix}scale.x": np.where(constant, 1, scale)})
 
 
-def _means(program: native.Program, flat: Floats, data: Examples | Iterable[Examples]) -> list[Array]:
+def _means(program: backends.Program, flat: Floats, data: Examples | Iterable[Examples]) -> list[Array]:
     """Each of a program's sums over the data, divided by the last."""
     totals, weights = np.zeros(program.totals.size), program.pack(flat)
     for piece in large_batches(data):

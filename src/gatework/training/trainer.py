@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gatework.files import PathLike
-from gatework.language.model import check_size
+from gatework.language.errors import check_size
 from gatework.losses import Loss, check_loss
 from gatework.network import Network
 from gatework.network.data import Sequences

@@ -1,13 +1,13 @@
 """Apply an optimiser to the flat buffer of parameters, which its kernels see as a batch of rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gatework.backends import native
+from gatework import backends
 from gatework.backends.layout import LINE, Floats, Layout
-from gatework.graph import Axes, Graph, ops
+from gatework.graph import Axes, Graph, Op, ops
 from gatework.language.model import Model
 from gatework.language.vec import apply
 from gatework.training.optimizers import Optimizer
@@ -28,7 +28,7 @@ def _update_graph(optimizer: Optimizer, width: int) -> Graph:
 
 def _squares_graph(width: int) -> Graph:
     g = ops.data("g", Axes.SEQUENCE, width)
-    return Graph({"squares": ops.reduce("sum", g * g)}, {})
+    return Graph({"squares": ops.reduce(Op.SUM, g * g)}, {})
 
 
 class _Region:
@@ -44,12 +44,12 @@ class _Region:
         self.size = len(rows["p"])
         self.squares = np.zeros((self.size, 1), np.float32)
         self._arrays = {**rows, **{f"next {name}": array for name, array in rows.items()}, "squares": self.squares}
-        programs = map(native.compile, (_squares_graph(width), _update_graph(updater.optimizer, width)))
+        programs = map(backends.compile, (_squares_graph(width), _update_graph(updater.optimizer, width)))
         self._programs = [(program, program.pack(updater.coefficients)) for program in programs]
 
     def choose(self, rows: Rows) -> None:
         """Make `measure` and `update` act on these rows."""
-        batch = native.Batch(self.size, 0, only=rows)
+        batch = backends.Batch(self.size, 0, only=rows)
         calls: list[Callable[[], object]] = [p.bind(weights, self._arrays, batch) for p, weights in self._programs]
         self.rows, (self.measure, self.update) = rows, calls
 
@@ -71,12 +71,14 @@ class Updater:
         self.coefficients = np.zeros(LINE * (3 + len(optimizer.corrections(1))), np.float32)
         self._spans = [layout.spans[name] for name in self.names]
 
-        tables = {node.args[0].attr for node in model.graph.find("gather")}
-        tables -= {arg.attr for node in model.graph.find("product") for arg in node.args[::2]}
+        multiplied = {arg for node in model.graph.find(Op.PRODUCT) for arg in node.args[::2]}
+        self._ids: dict[str, set[str]] = {}  # for each table, the inputs that choose its rows
+        for table, ids in (node.args for node in model.graph.find(Op.GATHER) if node.args[0] not in multiplied):
+            self._ids.setdefault(table.attr, set()).add(ids.attr)
         self._sparse = {
             index: _Region(self, layout.spans[name], layout.shapes[name][1])
             for index, name in enumerate(self.names)
-            if lazy and name in tables
+            if lazy and name in self._ids
         }
         self._owners = np.full(layout.size // LINE, len(self.names))  # of each line; the last is for no owner
         for index, span in enumerate(self._spans):
@@ -85,12 +87,13 @@ class Updater:
         self._dense = _Region(self, slice(layout.size), LINE)
         self._dense.choose(np.flatnonzero(self._owners < len(self.names)))
 
-    def norms(self, ids: Callable[[], NDArray[np.int32]]) -> NDArray[np.float64]:
-        """The norm of each trainable parameter's gradient. `ids` gives the tokens that the batch held."""
+    def norms(self, inputs: Mapping[str, NDArray[np.int32]]) -> NDArray[np.float64]:
+        """The norm of each trainable parameter's gradient. `inputs` are those of the batch."""
         self._dense.measure()
         squares = np.bincount(self._owners, self._dense.squares[:, 0], len(self.names) + 1)[:-1]
         for index, region in self._sparse.items():
-            region.choose(np.flatnonzero(np.bincount(ids().ravel())))
+            ids = np.concatenate([inputs[name].ravel() for name in self._ids[self.names[index]]])
+            region.choose(np.flatnonzero(np.bincount(ids)))
             region.measure()
             squares[index] = region.squares[region.rows].sum(dtype=np.float64)
         if not 1e-24 < squares.sum() < np.inf:  # the squares of a float32 gradient need not fit float32

@@ -1,4 +1,4 @@
-"""Print the native half of the thread pool.
+"""Emit the native half of the thread pool.
 
 A caller posts a function and a number of parts on a *board*. Idle workers claim parts, and so does the caller,
 so a worker that is asleep or has lost its core delays nobody. What a part computes never depends on who runs it.
@@ -32,7 +32,7 @@ class Board(IntEnum):
     SIZE = 32
 
 
-def print_parallel(module: Module) -> Value:
+def emit_parallel(module: Module) -> Value:
     """A function of (board, function, argument, parts) that calls function(argument, part, parts) for each."""
     f = module.function("parallel", POINTER, POINTER, POINTER, INT)
     board, function, argument, parts = f.args
@@ -49,7 +49,7 @@ def print_parallel(module: Module) -> Value:
     return f.address
 
 
-def print_workers(target: Target) -> Module:
+def emit_workers(target: Target) -> Module:
     """A module with two functions of a board.
 
     "serve" works until it has been idle for a while. "join" is for a team of another library's threads: the

@@ -1,30 +1,34 @@
-"""Print a whole program: the loops over shares, chunks, sweeps, windows and steps that call its kernels."""
+"""Emit a whole program: the loops over shares, chunks, sweeps, windows and steps that call its kernels."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import groupby
 
 from gatework.backends.native import frame
-from gatework.backends.native.board import flushing_denormals, print_parallel
-from gatework.backends.native.frame import WINDOW, Frame, Task, number
+from gatework.backends.native.board import emit_parallel, flushing_denormals
+from gatework.backends.native.frame import SEGMENT, WINDOW, Frame, Task, number
 from gatework.backends.native.fusion import Kernel
 from gatework.backends.native.ir import INT, POINTER, Module, Value, Variable
-from gatework.backends.native.kernels import print_kernel
+from gatework.backends.native.kernels import emit_kernel
+from gatework.backends.native.memory import load_part, segment_row, store_within
 from gatework.backends.native.plan import Plan
-from gatework.backends.native.transfers import print_collect, print_pack
-from gatework.graph import Axes
-from gatework.graph.signatures import FORWARD
-from gatework.passes.schedule import ONCE
+from gatework.backends.native.transfers import emit_collect, emit_pack
+from gatework.graph import Axes, Node, Op
+from gatework.graph.primitives import FORWARD
+from gatework.passes.scans import is_replay
+from gatework.passes.schedule import ONCE, Stage
 
 INDEX, START, LENGTH = range(3)
 PART_WORK = 2**17  # multiply-adds that outlast the microsecond that handing them to another thread takes
 
 
-def print_program(plan: Plan) -> Module:
+def emit_program(plan: Plan) -> Module:
     """A module with two functions of a frame: "pack" and "run"."""
     module = Module(plan.target)
-    parallel = print_parallel(module)
+    parallel = emit_parallel(module)
     rounds = {
-        "pack": [(print_pack(module, plan), Frame.HANDS)],
-        "run": [(_Share(module, plan, parallel).print(), Frame.SHARES), (print_collect(module, plan), Frame.HANDS)],
+        "pack": [(emit_pack(module, plan), Frame.HANDS)],
+        "run": [(_Share(module, plan, parallel).emit(), Frame.SHARES), (emit_collect(module, plan), Frame.HANDS)],
     }
     for name, steps in rounds.items():
         f = module.function(name, POINTER, exported=True)
@@ -35,17 +39,22 @@ def print_program(plan: Plan) -> Module:
     return module
 
 
-def _print_window(module: Module, direction: int) -> Value:
+def _emit_window(module: Module, direction: int, segment: int) -> Value:
     """A function that lists in the task the steps that come next, and their rows.
 
     Its last argument points to (time, steps, rows): it advances the first and sets the others. Going backward
-    it fills the window from its end, so that rows are in the same order as on the tape.
+    it fills the window from its end, so that rows are in the same order as on the tape. It ends only between segments.
     """
     f = module.function("window", POINTER, POINTER, INT, POINTER)
     task, sequences, size, cursor = f.args
     t, steps, rows = Variable(number(cursor, 0)), Variable(f.integer(0)), Variable(f.integer(0))
     longest = number(sequences, LENGTH)
-    with f.during(lambda: (t.get() >= 0) & (t.get() < longest) & (rows.get() + size <= WINDOW)):
+
+    def has_room() -> Value:
+        within_segment = ((t.get() + int(direction != FORWARD)) % segment).differs(0)
+        return within_segment | (rows.get() + size * longest.at_most(segment) <= WINDOW)
+
+    with f.during(lambda: (t.get() >= 0) & (t.get() < longest) & has_room()):
         running = Variable(size)
         with f.during(lambda: number(sequences, (running.get() - 1) * 3 + LENGTH) <= t.get()):
             running.set(running.get() - 1)
@@ -53,6 +62,7 @@ def _print_window(module: Module, direction: int) -> Value:
         top = rows.get() if direction == FORWARD else WINDOW - rows.get() - count
         with f.loop(0, count) as i:
             task.slot(top + i + Task.INDICES).store(number(sequences, i * 3 + INDEX))
+            task.slot(top + i + Task.MEMBERS).store(i)
             task.slot(top + i + Task.POSITIONS).store(number(sequences, i * 3 + START) + t.get())
         task.slot(steps.get() * 2 + Task.STEPS).store(top)
         task.slot(steps.get() * 2 + Task.STEPS + 1).store(count)
@@ -69,12 +79,12 @@ class _Share:
     def __init__(self, module: Module, plan: Plan, parallel: Value) -> None:
         self.module, self.plan, self.parallel = module, plan, parallel
         directions = sorted({kernel.place.direction for kernel in plan.kernels} - {ONCE})
-        self.windows = {direction: _print_window(module, direction) for direction in directions}
+        self.windows = {way: _emit_window(module, way, SEGMENT if plan.scans else 1) for way in directions}
         self.f = module.function("share", POINTER, INT, INT)
         self.slots, self.share, self.shares = self.f.args
         self.task = frame.data(self.slots, Frame.SCRATCH) + self.share * number(self.slots, Frame.SHARE_SIZE)
 
-    def print(self) -> Value:
+    def emit(self) -> Value:
         f, slots = self.f, self.slots
         self._fill_task()
         with f.loop(self.plan.cleared.start, self.plan.cleared.stop, f.lanes) as offset:
@@ -88,6 +98,7 @@ class _Share:
                 if kernels[0].place.direction == ONCE:
                     with f.loop(0, size) as i:
                         self.task.slot(i + Task.INDICES).store(number(sequences, i * 3 + INDEX))
+                        self.task.slot(i + Task.POSITIONS).store(number(sequences, i * 3 + LENGTH))
                     self._run(kernels, f.integer(0), size)
                 else:
                     self._sweep(kernels, sequences, size)
@@ -120,28 +131,74 @@ class _Share:
             with f.loop(0, size) as i:
                 edge.set(edge.get() + number(sequences, i * 3 + LENGTH))
         with f.during(lambda: (number(cursor, 0) >= 0) & (number(cursor, 0) < longest) & self._wanted()):
+            begin = number(cursor, 0)
             f.call(self.windows[direction], task, sequences, size, cursor)
             steps, rows = number(cursor, 1), number(cursor, 2)
             task.slot(Task.TAPE_SHIFT).store(edge.get() if direction == FORWARD else edge.get() - WINDOW)
             edge.set(edge.get() + rows * direction)
             for _, group in groupby(kernels, lambda kernel: kernel.place.stage):
                 stage = list(group)
-                if stage[0].place.looped:
+                if stage[0].place.kind == Stage.SCAN:
+                    self._scan(stage, sequences, size, begin, steps)
+                elif stage[0].place.kind == Stage.LOOP:
                     with f.loop(0, steps) as step:
                         task.slot(Task.STEP).store(step)
+                        task.slot(Task.TIME).store(begin + step * direction)
                         self._run(stage, *(number(task, step * 2 + Task.STEPS + i) for i in (0, 1)))
                 else:
                     self._run(stage, f.integer(0) if direction == FORWARD else WINDOW - rows, rows)
 
-    def _run(self, kernels: list[Kernel], row: Value, count: Value) -> None:
+    def _scan(self, stage: list[Kernel], sequences: Value, size: Value, begin: Value, steps: Value) -> None:
+        """For each sequence, part and segment of a window: the replays, and then the scan's own steps."""
+        f, task, direction, parts = self.f, self.task, stage[0].place.direction, stage[0].parts
+        low = begin if direction == FORWARD else begin - steps + 1
+        with f.loop(0, size) as member, f.loop(0, parts) as part:
+            task.slot(Task.MEMBER).store(member)
+            high = number(sequences, member * 3 + LENGTH).at_most(low + steps)
+            with self._in_order(low // SEGMENT, (high + (SEGMENT - 1)) // SEGMENT, direction) as segment:
+                start, stop = segment * SEGMENT, high.at_most(segment * SEGMENT + SEGMENT)
+                for replay, group in groupby(stage, lambda kernel: kernel.place.replay):
+                    kernels = list(group)
+                    delays = [node.args[0] for k in kernels for node in k.whole.results if node.op == Op.ADVANCE]
+                    way = delays[0].attr.direction if replay else direction
+                    for delay in delays:
+                        self._checkpoint(delay, member, start if way == FORWARD else stop - 1, part, parts)
+                    with self._in_order(start, stop, way) as time:
+                        step = (time - begin) * direction
+                        task.slot(Task.STEP).store(step)
+                        task.slot(Task.TIME).store(time)
+                        self._run(kernels, number(task, step * 2 + Task.STEPS) + member, f.integer(1), part)
+
+    @contextmanager
+    def _in_order(self, start: Value, stop: Value, direction: int) -> Iterator[Value]:
+        with self.f.loop(start, stop) as i:
+            yield i if direction == FORWARD else start + stop - 1 - i
+
+    def _checkpoint(self, delay: Node, member: Value, time: Value, part: Value, parts: int) -> None:
+        """As a segment begins, save one part of a state that will be replayed, or restore that of a replay."""
+        plan, task, carry = self.plan, self.task, self.plan.buffers[delay.args[0]]
+        original = delay.args[0].args[0] if is_replay(delay) else delay
+        if original not in plan.checkpoints:
+            return
+        size, index = delay.size // parts, time // SEGMENT * number(self.slots, Frame.CHUNK) + member
+        after_tape = task + plan.size + number(self.slots, Frame.TAPE_ROWS) * plan.tape_width
+        saved = after_tape + index * plan.checkpoint_width + plan.checkpoints[original] + part * size
+        if is_replay(delay):
+            source, destination = saved, task + carry.offset + segment_row(time) * carry.stride
+        else:
+            source, destination = task + carry.offset + member * carry.stride + part * size, saved
+        with self.f.loop(0, size, self.f.lanes) as column:
+            store_within(destination, column, size, load_part(source, column, size))
+
+    def _run(self, kernels: list[Kernel], row: Value, count: Value, part: Value | int = 0) -> None:
         f, task = self.f, self.task
         task.slot(Task.ROW).store(row)
         task.slot(Task.COUNT).store(count)
         for kernel in kernels:
-            function = print_kernel(self.module, self.plan, kernel)
+            function = emit_kernel(self.module, self.plan, kernel)
             if kernel.splits:
                 worthwhile = (count.at_least(2) * kernel.weights // PART_WORK).at_least(1)
                 team = number(self.slots, Frame.TEAM).at_most(worthwhile)
                 f.call(self.parallel, frame.data(self.slots, Frame.BOARD), function, task, team)
             else:
-                f.call(function, task, 0, 1)
+                f.call(function, task, part, kernel.parts)

@@ -6,12 +6,12 @@ copies what its kernels need to the *task*, which is the start of its scratch me
 
 from enum import IntEnum
 
-from gatework.backends.layout import Layout, round_up
+from gatework.backends.layout import round_up
 from gatework.backends.native.ir import INT, POINTER, Value
-from gatework.graph import Axes, Graph, Type
 
 WINDOW = 128  # rows, so that a window's values stay in cache between its stages
 CHUNK = WINDOW // 2  # the most sequences that a thread takes at a time
+SEGMENT = 16  # steps from one checkpoint of a large state to the next
 
 
 class Frame(IntEnum):
@@ -44,8 +44,11 @@ class Task(IntEnum):
     TAPE_ROWS = 4
     PARAMETERS = 5
     PACKED = 6
-    INDICES = 8  # for each row of the window, its sequence
-    POSITIONS = INDICES + WINDOW  # and its place on the time axis
+    TIME = 7  # of the step that a loop is at
+    MEMBER = 8  # the sequence of the chunk that a scan is at
+    INDICES = 16  # for each row of the window, its sequence of the batch
+    MEMBERS = INDICES + WINDOW  # and of the chunk
+    POSITIONS = MEMBERS + WINDOW  # and its place on the time axis; between sweeps, each sequence's length
     STEPS = POSITIONS + WINDOW  # for each step in the window, its (row, count)
     ARRAYS = STEPS + 2 * WINDOW  # for each array, (data, words between sequences, words between steps)
 
@@ -53,18 +56,6 @@ class Task(IntEnum):
 def task_size(arrays: int) -> int:
     """Words in a task."""
     return round_up(2 * (Task.ARRAYS + 3 * arrays), 16)
-
-
-def array_types(graph: Graph) -> dict[str, Type]:
-    """The arrays in a frame, in order."""
-    outputs = {name: node for name, node in graph.outputs.items() if node.axes != Axes.SHARED}
-    assert not outputs.keys() & graph.inputs.keys()
-    return {name: node.type for name, node in (graph.inputs | outputs).items()}
-
-
-def totals_layout(graph: Graph) -> Layout:
-    """Where the outputs that are sums over the batch lie."""
-    return Layout({name: node.type.shape for name, node in graph.outputs.items() if node.axes == Axes.SHARED})
 
 
 def number(slots: Value, index: Value | int) -> Value:

@@ -4,19 +4,23 @@ import math
 from collections.abc import Callable, Sequence
 
 from gatework.backends.native.ir import Value
-from gatework.graph.signatures import HASH_ROUNDS, HASH_STEP
+from gatework.graph import Op
+from gatework.graph.primitives import HASH_ROUNDS, HASH_STEP
 
 # expm1(r) / r on |r| <= ln(2) / 2, lowest power first: a minimax fit with a relative error of 4.5e-7.
 EXPM1 = (1.0, 0.499994018, 0.166668312, 0.0418727165, 0.00833807518)
 # r / tanh(r / 2) there, in powers of r * r: fitted so that exp(r) = (this + r) / (this - r) within the same error.
 COTH = (2.00001264, 0.166249663)
+# erfc(x) = s * this(s) * exp(-x * x) within 1.5e-7, for s = 1 / (1 + scale * x) (Abramowitz and Stegun, 7.1.26).
+ERFC_SCALE, ERFC = 0.3275911, (0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429)
 ROUNDER = 1.5 * 2**23  # adding this rounds a float32 to an integer, and leaves that in the low bits
+WIDE_ROUNDER = 1.5 * 2**52
 LN2_HIGH = 0.693359375  # so few bits that its multiples are exact
 
 
 def fma(a: Value, b: Value | float, c: Value | float) -> Value:
     """a * b + c, in one instruction where the processor has it."""
-    return a.function.intrinsic(f"fmuladd.v{a.function.lanes}f32", a.type, a, a.like(b), a.like(c))
+    return a.function.intrinsic(f"fmuladd.v{a.lanes}f32", a.type, a, a.like(b), a.like(c))
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -39,7 +43,7 @@ def _reduced(x: Value, factor: float, shift: int = 0) -> tuple[Value, Value]:
 
 def _exp(x: Value) -> Value:
     scale, r = _reduced(x.at_least(-87.5).at_most(89), 1, shift=1)  # half, since 2**128 is no float32
-    return fma(r, _polynomial(r, EXPM1), 1) * 2 * scale
+    return _polynomial(r, [2 * c for c in (1, *EXPM1)]) * scale
 
 
 def _sigmoid(x: Value) -> Value:
@@ -76,41 +80,80 @@ def _softplus(x: Value) -> Value:
     return x.at_least(0) + _log1p(_exp(x.at_most(0 - x)))
 
 
+def _sine(x: Value, quarter_turns: int = 0) -> Value:
+    """sin(x + quarter_turns * pi / 2). The angle is reduced in float64, since phases can grow large."""
+    wide = x.cast("fpext", "double")
+    rounded = wide * (1 / math.pi) + quarter_turns / 2 + WIDE_ROUNDER
+    r = (wide - (rounded - WIDE_ROUNDER - quarter_turns / 2) * math.pi).cast("fptrunc", "float")
+    r = r.at_least(-math.pi / 2).at_most(math.pi / 2)
+    sine = r * _polynomial(r * r, [(-1) ** i / math.factorial(2 * i + 1) for i in range(6)])
+    is_odd = rounded.cast("bitcast", "i64").cast("trunc", "i32") << 31
+    return (sine.cast("bitcast", "i32") ^ is_odd).cast("bitcast", "float")
+
+
+def _erf(x: Value) -> Value:
+    size = x.at_least(0 - x)
+    s = x.like(1) / fma(size, ERFC_SCALE, 1)
+    far = 1 - s * _polynomial(s, ERFC) * _exp(0 - x * x)
+    series = [2 / math.sqrt(math.pi) * (-1) ** i / (math.factorial(i) * (2 * i + 1)) for i in range(8)]
+    return (x * _polynomial(x * x, series)).where(size < 0.8, (0 - far).where(x < 0, far))
+
+
 def maximum(a: Value, b: Value) -> Value:
     """The larger of two, or NaN if either is."""
     return a.where((a > b) | a.differs(a), b)
 
 
-ELEMENTWISE: dict[str, Callable[..., Value]] = {
-    "exp": _exp,
-    "log": _log,
-    "sqrt": lambda x: x.function.intrinsic(f"sqrt.v{x.function.lanes}f32", x.type, x),
-    "sigmoid": _sigmoid,
-    "tanh": _tanh,
-    "softplus": _softplus,
-    "add": lambda a, b: a + b,
-    "sub": lambda a, b: a - b,
-    "mul": lambda a, b: a * b,
-    "div": lambda a, b: a / b,
-    "maximum": maximum,
-    "less": lambda a, b: a.like(1).where(a < b, 0),
-    "equal": lambda a, b: a.like(1).where(a.equals(b), 0),
-    "select": lambda condition, a, b: a.where(condition.differs(0), b),
+ELEMENTWISE: dict[Op, Callable[..., Value]] = {
+    Op.EXP: _exp,
+    Op.LOG: _log,
+    Op.SQRT: lambda x: x.function.intrinsic(f"sqrt.v{x.function.lanes}f32", x.type, x),
+    Op.SIGMOID: _sigmoid,
+    Op.TANH: _tanh,
+    Op.SOFTPLUS: _softplus,
+    Op.SIN: _sine,
+    Op.COS: lambda x: _sine(x, 1),
+    Op.ERF: _erf,
+    Op.STOP_GRADIENT: lambda x: x,
+    Op.ADD: lambda a, b: a + b,
+    Op.SUB: lambda a, b: a - b,
+    Op.MUL: lambda a, b: a * b,
+    Op.DIV: lambda a, b: a / b,
+    Op.MAXIMUM: maximum,
+    Op.LESS: lambda a, b: a.like(1).where(a < b, 0),
+    Op.EQUAL: lambda a, b: a.like(1).where(a.equals(b), 0),
+    Op.SELECT: lambda condition, a, b: a.where(condition.differs(0), b),
 }
 
 # How each reduction combines two vectors, and the value that changes nothing.
-REDUCERS: dict[str, tuple[Callable[[Value, Value], Value], float]] = {
-    "sum": (ELEMENTWISE["add"], 0.0),
-    "peak": (maximum, -math.inf),
+REDUCERS: dict[Op, tuple[Callable[[Value, Value], Value], float]] = {
+    Op.SUM: (ELEMENTWISE[Op.ADD], 0.0),
+    Op.MAX: (maximum, -math.inf),
 }
 
 
-def across_lanes(combine: Callable[[Value, Value], Value], vector: Value) -> Value:
-    """A vector with all its lanes combined, in every lane."""
-    lanes = vector.function.lanes
-    for bit in range(lanes.bit_length() - 1):
-        vector = combine(vector, vector.shuffle(vector, [lane ^ 1 << bit for lane in range(lanes)]))
-    return vector
+def interleaved(function: Callable[[Value], Value], vectors: Sequence[Value]) -> list[Value]:
+    """A function of each of 2ⁿ vectors. LLVM splits a long vector op by op, so their long chains overlap."""
+    lanes, joined = vectors[0].lanes, list(vectors)
+    while len(joined) > 1:
+        joined = [a.shuffle(b, range(2 * a.lanes)) for a, b in zip(joined[::2], joined[1::2], strict=True)]
+    result = function(joined[0])
+    return [result.shuffle(result, range(start, start + lanes)) for start in range(0, result.lanes, lanes)]
+
+
+def across_lanes(combine: Callable[[Value, Value], Value], vectors: Sequence[Value]) -> Value:
+    """A vector whose lane i has all the lanes of vector i combined. Each round halves two vectors into one."""
+    lanes = vectors[0].function.lanes
+    quads, halves = range(0, lanes, 4), range(0, 2 * lanes, 8)
+    rounds = [  # the lanes of one operand, and how far on the other's are; the cheapest shuffles come first
+        ([quad + lane for quad in quads for lane in (0, lanes, 1, lanes + 1)], 2),
+        ([quad + lane for quad in quads for lane in (0, 1, lanes, lanes + 1)], 2),
+        *[([half + lane for half in halves for lane in range(4)], 4)] * (lanes.bit_length() - 3),
+    ]
+    for chosen, distance in rounds:
+        pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
+        vectors = [combine(a.shuffle(b, chosen), a.shuffle(b, [lane + distance for lane in chosen])) for a, b in pairs]
+    return vectors[0]
 
 
 def dropout(key: Value, positions: Value, rate: float, salt: int) -> Value:

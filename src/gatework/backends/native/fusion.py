@@ -1,32 +1,38 @@
 """Decide, as data, which values go through memory, and what each kernel loads, computes and stores."""
 
 from collections import defaultdict
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import groupby
 from math import prod
 from typing import NamedTuple
 
 from gatework.backends.native import tiles
+from gatework.backends.native.nest import Nest, count_parts, plan_nest
 from gatework.backends.native.target import Target
-from gatework.graph import Axes, Graph, Node
-from gatework.graph.signatures import ACCUMULATING, terms
+from gatework.graph import Axes, Graph, Node, Op, Shape, Trait
+from gatework.graph.primitives import ACCUMULATING, READS_MEMORY, REDUCTIONS, having
+from gatework.graph.signatures import terms
 from gatework.graph.walk import postorder
-from gatework.passes.schedule import READS_MEMORY, REDUCTIONS, Phase, Place, is_free, schedule
+from gatework.passes.moves import is_free
+from gatework.passes.scans import is_replay
+from gatework.passes.schedule import Phase, Place, Stage
+from gatework.passes.views import repeats_source
 
-CHEAP = ("add", "sub", "mul", "less", "equal", "select", "maximum", "broadcast")  # faster to redo than to keep
-SLOW = ("exp", "log", "sigmoid", "tanh", "softplus")  # each is a long chain of instructions
-WRITES = ("advance", "output", *ACCUMULATING)
+CHEAP, SLOW = having(Trait.CHEAP), having(Trait.SLOW)
+WRITES = (Op.ADVANCE, Op.OUTPUT, *ACCUMULATING)
 CACHED_WORDS = 2**17  # so many stay in the second-level cache, beside whatever else a kernel uses
 SPLIT_WEIGHTS = 2**15  # from here on, a kernel with few rows gains by dividing its units among threads
 
 
-class Scope(IntEnum):
+class Lifetime(IntEnum):
     """How many rows of a value are kept."""
 
     CHUNK = 0  # one for each sequence
-    WINDOW = 1  # one for each step in the window
-    TAPE = 2  # one for each step, to be read by a later sweep
+    SEGMENT = 1  # one for each step that a scan has replayed, of one part of one sequence
+    WINDOW = 2  # one for each step in the window
+    TAPE = 3  # one for each step, to be read by a later sweep
 
 
 class Body(NamedTuple):
@@ -42,15 +48,27 @@ class Kernel:
     """A phase, as code: the products of a tile, and then each body in turn on that tile's rows."""
 
     place: Place
-    width: int
+    domain: Shape
     whole: Body
     bodies: list[Body]  # the whole in parts; none when the tiles write the results themselves
     strips: dict[int, list[tiles.Strip]]  # by tile height; empty when there are no products
+    nest: Nest = field(init=False)
+    parts: int = 1  # into which a scan divides the first axis
+
+    @property
+    def size(self) -> int:
+        """Elements in the domain."""
+        return prod(self.domain)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """All that the kernel loads, computes or stores."""
+        return list(dict.fromkeys(self.whole.loads + self.whole.computes + self.whole.results))
 
     @property
     def products(self) -> list[Node]:
         """The nodes that tiles compute."""
-        return [node for node in self.whole.computes if node.op == "product"]
+        return [node for node in self.whole.computes if node.op == Op.PRODUCT]
 
     @property
     def strip_size(self) -> int:
@@ -61,12 +79,12 @@ class Kernel:
     def weights(self) -> int:
         """Multiply-adds for each row."""
         matrices = [matrix for node in self.products for matrix, _ in terms(node)]
-        return sum(prod(node.type.shape) for node in matrices + [n for n in self.whole.results if n.op == "outer"])
+        return sum(prod(node.shape) for node in matrices + [n for n in self.whole.results if n.op == Op.OUTER])
 
     @property
     def streams_weights(self) -> bool:
         """Whether this is one matrix that is too large for the cache, though a strip of it is not."""
-        depths = [vector.width for node in self.products for _, vector in terms(node)]
+        depths = [vector.size for node in self.products for _, vector in terms(node)]
         return not self.place.looped and len(depths) == 1 and depths[0] <= 1024 and self.weights > CACHED_WORDS
 
     @property
@@ -77,36 +95,54 @@ class Kernel:
 
 def value_args(node: Node) -> list[Node]:
     """The args that a node takes from registers."""
-    if node.op in (*READS_MEMORY, "delay", "final"):
+    if node.op in (*READS_MEMORY, Op.DELAY, Op.FINAL):
         return []
-    args = node.args[1:] if node.op == "advance" else node.args
+    args = node.args[1:] if node.op == Op.ADVANCE else node.args
     return [arg for arg in args if arg.axes != Axes.SHARED and not arg.type.integer]
 
 
-def fuse(graph: Graph, target: Target) -> tuple[list[Kernel], dict[Node, Scope]]:
-    """The kernels of a graph that has its moves added, in the order that they run, and the values that they keep."""
-    phases = schedule(graph)
+def fuse(graph: Graph, phases: list[Phase], target: Target) -> tuple[list[Kernel], dict[Node, Lifetime]]:
+    """The kernels of a schedule, in the order that they run, and the values that they keep."""
     kept = _kept_values(graph, phases)
     kernels = [_kernel(phase, kept, target) for phase in phases]
     kernels = [kernel for kernel in kernels if kernel.whole.results]
-    between_bodies = {node: Scope.CHUNK for kernel in kernels for body in kernel.bodies[:-1] for node in body.results}
-    return kernels, between_bodies | kept
+    rings = {delay.args[0] for delay in graph.find(Op.DELAY) if delay.attr.steps > 1}
+    for _, group in groupby(kernels, lambda kernel: kernel.place[:2]):
+        stage = list(group)
+        parts = _parts(stage) if stage[0].place.kind == Stage.SCAN else 1
+        for kernel in stage:
+            kernel.parts, kernel.nest = parts, plan_nest(kernel.domain, parts, _own(kernel), target)
+            if any((node.args[0].args[0] if node.op == Op.FINAL else node) in rings for node in kernel.nodes):
+                kernel.nest = Nest(kernel.domain, (0, 1))  # each line is a step, with a place of its own in the ring
+    between_bodies = [node for kernel in kernels for body in kernel.bodies[:-1] for node in body.results]
+    return kernels, dict.fromkeys(between_bodies, Lifetime.CHUNK) | kept
 
 
-def _kernel(phase: Phase, kept: dict[Node, Scope], target: Target) -> Kernel:
+def _own(kernel: Kernel) -> list[Node]:
+    return list(dict.fromkeys(kernel.whole.computes + kernel.whole.results))
+
+
+def _parts(stage: list[Kernel]) -> int:
+    nodes = [node for kernel in stage for node in _own(kernel)]
+    largest = max(kernel.size for kernel in stage)
+    stored = {node for kernel in stage for node in kernel.whole.results if kernel.size == largest == node.size}
+    return count_parts([kernel.domain for kernel in stage], nodes, len(stored) * largest)
+
+
+def _kernel(phase: Phase, kept: dict[Node, Lifetime], target: Target) -> Kernel:
     results = [node for node in phase.nodes if node in kept or node.op in WRITES]
     whole = _body(results, kept.keys() - phase.nodes)
-    kernel = Kernel(phase.place, phase.width, whole, [whole], {})
+    kernel = Kernel(phase.place, phase.domain, whole, [whole], {})
     if not kernel.products:
         return kernel
 
-    operands = [{vector: vector.width for _, vector in terms(node)} for node in kernel.products]
-    vectors = -(-phase.width // target.lanes)
+    operands = [{vector: vector.size for _, vector in terms(node)} for node in kernel.products]
+    vectors = -(-kernel.size // target.lanes)
     kernel.strips[1] = tiles.single_strips(operands, vectors, large=kernel.weights >= SPLIT_WEIGHTS)
     kernel.strips |= dict.fromkeys(tiles.HEIGHTS, tiles.tall_strips(operands, vectors, target))
     if phase.place.looped:
         kernel.bodies = _in_parts(whole) if kernel.weights <= CACHED_WORDS else [whole]
-    elif all(node.op == "product" and kept[node] != Scope.TAPE for node in results):
+    elif all(node.op == Op.PRODUCT and kept[node] != Lifetime.TAPE for node in results):
         kernel.bodies = []  # a tile may write one row too many, for which the tape has no room
     return kernel
 
@@ -133,35 +169,56 @@ def _in_parts(whole: Body) -> list[Body]:
     return [_body(first, set(whole.loads)), _body(rest, {*whole.loads, *first})]
 
 
-def _kept_values(graph: Graph, phases: list[Phase]) -> dict[Node, Scope]:
+def _kept_values(graph: Graph, phases: list[Phase]) -> dict[Node, Lifetime]:
     """The values that go through memory. Any other is computed by each phase that needs it."""
     home = {node: phase for phase in phases for node in phase.nodes}
+    order = {phase: index for index, phase in enumerate(phases)}
+    in_memory = {delay.args[0] for delay in graph.find(Op.DELAY)}
+    in_memory |= {arg for node in home if node.op in READS_MEMORY for arg in node.args}
+    expansions = _expansions(home, in_memory)
     readers: dict[Node, set[Phase]] = defaultdict(set)
-    in_memory = {delay.args[0] for delay in graph.find("delay")}
     for node in reversed(home):
-        if node.op in READS_MEMORY:
-            in_memory.update(node.args)
-        # A broadcast is redone wherever it is needed, so its single number must reach all those places.
-        reach = readers[node] if node.op == "broadcast" else set()
+        # An expansion is redone wherever it is needed, so its sources must reach all those places.
+        reach = readers[node] if node in expansions else set()
         for arg in node.args if node.op in READS_MEMORY else value_args(node):
             readers[arg] |= {home[node], *reach}
 
-    def scope(node: Node, phases: set[Phase]) -> Scope:
+    def lifetime(node: Node, phases: set[Phase]) -> Lifetime:
         place = home[node].place
-        if node.axes == Axes.SEQUENCE or (place.looped and all(p.place[:2] == place[:2] for p in phases)):
-            return Scope.CHUNK
-        return Scope.WINDOW if all(phase.place.sweep == place.sweep for phase in phases) else Scope.TAPE
+        if node.axes == Axes.SEQUENCE or (place.looped and all(p.place[:3] == place[:3] for p in phases)):
+            return Lifetime.CHUNK
+        if place.replay:
+            return Lifetime.SEGMENT
+        return Lifetime.WINDOW if all(phase.place.sweep == place.sweep for phase in phases) else Lifetime.TAPE
 
-    def can_redo(node: Node, phases: set[Phase], depth: int = 3) -> bool:
-        depth -= node.op != "broadcast"
-        return (node.op in CHEAP and depth >= 0) and all(
-            is_free(arg) or (kept[arg] >= scope(arg, phases) if arg in kept else can_redo(arg, phases, depth))
-            for arg in value_args(node)
-        )
+    def reaches(node: Node, phases: set[Phase], depth: int) -> bool:
+        return is_free(node) or (kept[node] >= lifetime(node, phases) if node in kept else redoes(node, phases, depth))
 
-    kept: dict[Node, Scope] = {}
+    def redoes(node: Node, phases: set[Phase], depth: int) -> bool:
+        if node.op == Op.DELAY and not is_replay(node):  # its carry holds it until it advances
+            advance = home[node.args[1]]
+            return all(p.place[:3] == advance.place[:3] and order[p] <= order[advance] for p in phases)
+        if node.op in (Op.DELAY, Op.FINAL):
+            return True
+        if node in expansions:
+            return all(reaches(arg, phases, depth) for arg in node.args)
+        return node.op in CHEAP and depth > 0 and all(reaches(arg, phases, depth - 1) for arg in node.args)
+
+    kept: dict[Node, Lifetime] = {}
     for node in home:
         elsewhere = readers[node] - {home[node]}
-        if node in in_memory or (elsewhere and not can_redo(node, elsewhere)):
-            kept[node] = scope(node, elsewhere)
+        if node in in_memory or (elsewhere and node not in expansions and not redoes(node, elsewhere, 3)):
+            kept[node] = lifetime(node, elsewhere)
     return kept
+
+
+def _expansions(nodes: Iterable[Node], in_memory: Container[Node]) -> set[Node]:
+    """The values that are no smaller than their sources: views that repeat them, and the outer products of those."""
+    found: set[Node] = set()
+    for node in nodes:
+        is_outer = node.op == Op.MUL and all(
+            a in found and a.op == Op.VIEW and a.args[0].size < a.size for a in node.args
+        )
+        if node not in in_memory and (repeats_source(node) or is_outer):
+            found.add(node)
+    return found

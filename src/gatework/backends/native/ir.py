@@ -25,11 +25,22 @@ class Module:
         self.functions: list[Function] = []
         self.declarations: set[str] = set()
         self.routines: dict[Callable[[Function], None], Function] = {}
+        self.tables: dict[tuple[float, ...], str] = {}
 
     def function(self, name: str, *types: str, exported: bool = False) -> Function:
         """A new function that returns nothing."""
         self.functions.append(Function(self, name if exported else f"{name}{len(self.functions)}", types, exported))
         return self.functions[-1]
+
+    def table(self, numbers: tuple[float, ...]) -> str:
+        """The name of some constant numbers. A whole vector can be loaded from any of them."""
+        if numbers not in self.tables:
+            name = self.tables[numbers] = f"@table{len(self.tables)}"
+            with np.errstate(over="ignore"):
+                words = np.array([*numbers, *[0] * self.target.lanes], np.float32).view(np.int32).tolist()
+            elements = ", ".join(f"i32 {word}" for word in words)
+            self.declarations.add(f"{name} = private constant [{len(words)} x i32] [{elements}], align 64")
+        return self.tables[numbers]
 
     def __str__(self) -> str:
         return "\n".join([*sorted(self.declarations), *map(str, self.functions)])
@@ -51,6 +62,11 @@ class Value:
     def of(self, element: str) -> str:
         """The type with as many lanes as this value, of another element."""
         return f"{self.type.rpartition(' ')[0]} {element}>" if self.type[0] == "<" else element
+
+    @property
+    def lanes(self) -> int:
+        """Of a vector."""
+        return int(self.type[1:].partition(" ")[0])
 
     @property
     def is_float(self) -> bool:
@@ -86,6 +102,9 @@ class Value:
 
     def __floordiv__(self, other: Value | int) -> Value:
         return self.binary("sdiv", other)
+
+    def __mod__(self, other: Value | int) -> Value:
+        return self.binary("urem", other)
 
     def __and__(self, other: Value | int) -> Value:
         return self.binary("and", other)
@@ -141,7 +160,11 @@ class Value:
     def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
         """Chosen lanes of this vector followed by another."""
         chosen = f"<{len(lanes)} x i32> <{', '.join(f'i32 {lane}' for lane in lanes)}>"
-        return self.function.emit(self.type, f"shufflevector {self}, {other}, {chosen}")
+        return self.function.emit(f"<{len(lanes)} x float>", f"shufflevector {self}, {other}, {chosen}")
+
+    def with_lane(self, lane: int, scalar: Value) -> Value:
+        """This vector with one lane replaced."""
+        return self.function.emit(self.type, f"insertelement {self}, {scalar}, i32 {lane}")
 
     def splat(self) -> Value:
         """A vector with this scalar in every lane."""
@@ -220,7 +243,7 @@ class Function:
         element = type.rstrip(">").rpartition(" ")[2]
         if element in ("float", "double"):  # LLVM wants the bits of a double that is exact in the type
             with np.errstate(over="ignore"):
-                text = "0x" + struct.pack(">d", np.float32(number)).hex()
+                text = "0x" + struct.pack(">d", np.float32(number) if element == "float" else number).hex()
         else:
             text = str(number)
         return Value(self, type, f"splat ({element} {text})" if type[0] == "<" else text)
@@ -244,7 +267,7 @@ class Function:
         self.write(f"call void {callee.name}({', '.join(str(self.integer(arg)) for arg in args)})")
 
     def call_routine(self, body: Callable[[Function], None], *args: Value | int) -> None:
-        """Call the function that `body` prints. Equal bodies are printed, and compiled, only once."""
+        """Call the function that `body` emits. Equal bodies are emitted, and compiled, only once."""
         routines = self.module.routines
         if body not in routines:
             routines[body] = self.module.function("routine", *(self.integer(arg).type for arg in args))

@@ -1,44 +1,44 @@
-"""Print one kernel, of whichever kind."""
+"""Emit one kernel, of whichever kind."""
 
 from gatework.backends.native.equations import Equations
 from gatework.backends.native.fusion import Kernel
 from gatework.backends.native.ir import INT, POINTER, Module, Value
 from gatework.backends.native.memory import Memory
-from gatework.backends.native.outer import print_outer
+from gatework.backends.native.outer import emit_outer
 from gatework.backends.native.plan import Plan
 from gatework.backends.native.products import Products
-from gatework.graph import Node
+from gatework.graph import Node, Op
 
 
-def print_kernel(module: Module, plan: Plan, kernel: Kernel) -> Value:
+def emit_kernel(module: Module, plan: Plan, kernel: Kernel) -> Value:
     """A function of (task, part, parts), which does one part of the kernel's width."""
-    memory = Memory(module.function("kernel", POINTER, INT, INT), plan)
+    memory = Memory(module.function("kernel", POINTER, INT, INT), plan, kernel)
     first = kernel.whole.results[0]
-    if first.op == "outer":
-        print_outer(memory, first)
-    elif first.op == "scatter":
-        _print_scatter(memory, first)
+    if first.op == Op.OUTER:
+        emit_outer(memory, first)
+    elif first.op == Op.SCATTER:
+        _emit_scatter(memory, first)
     else:
         equations = Equations(memory, kernel.whole)
         equations.begin()
         if kernel.products:
-            Products(memory, kernel).print()
+            Products(memory, kernel).emit()
         else:
             with memory.function.loop(0, memory.count) as row:
-                equations.row(row, 0, kernel.width, {})
+                equations.row(row)
         equations.end()
     return memory.function.address
 
 
-def _print_scatter(memory: Memory, node: Node) -> None:
+def _emit_scatter(memory: Memory, node: Node) -> None:
     """Only the rows that are used are ever touched, so a large table costs no more than a small one."""
     f, accumulator = memory.function, memory.plan.accumulators[node]
     assert accumulator.flags is not None
     with f.loop(0, memory.count) as row:
-        token = memory.table_row(node, node.type.shape[0], row)
+        token = memory.table_row(node, node.shape[0], row)
         flag = memory.task + accumulator.flags + token
         used = flag.load("i32").differs(0)
         flag.store(f.constant("i32", 1))
         source, sums = memory.kept(node.args[0], row), memory.task + accumulator.offset + token * accumulator.stride
-        with f.loop(0, node.width, f.lanes) as column:
+        with f.loop(0, node.shape[1], f.lanes) as column:
             (sums + column).store((sums + column).load(f.vector).where(used, 0) + (source + column).load(f.vector))

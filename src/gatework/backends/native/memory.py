@@ -2,21 +2,40 @@
 
 from collections.abc import Callable, Hashable
 
-from gatework.backends.native.frame import Task, number
-from gatework.backends.native.fusion import Scope
+from gatework.backends.native.frame import SEGMENT, Task, number
+from gatework.backends.native.fusion import Kernel, Lifetime
 from gatework.backends.native.ir import POINTER, Function, Value
 from gatework.backends.native.plan import Buffer, Plan
-from gatework.graph import Axes, Node
+from gatework.graph import Axes, Node, Op
+from gatework.passes.schedule import Stage
 
 
 class Memory:
     """Addresses inside one kernel, whose arguments are (task, part, parts). Its rows count from zero."""
 
-    def __init__(self, function: Function, plan: Plan) -> None:
-        self.function, self.plan = function, plan
+    def __init__(self, function: Function, plan: Plan, kernel: Kernel) -> None:
+        self.function, self.plan, self.kernel = function, plan, kernel
         self.task, self.part, self.parts = function.args[:3]
         self._known: dict[Hashable, Value] = {}
         self.count, self.step, self.tape_rows = map(self._slot, (Task.COUNT, Task.STEP, Task.TAPE_ROWS))
+        self.time = self._slot(Task.TIME)
+
+    def length(self, row: Value) -> Value:
+        """Of a sequence, between sweeps."""
+        return number(self.task, row + Task.POSITIONS)
+
+    def source(self, node: Node, row: Value) -> Value:
+        """The row that a view reads. At each step, that of a sequence's value is the sequence's own."""
+        match node.op:
+            case Op.PARAMETER:
+                return self.parameter(node)
+            case Op.ARRAY:
+                return Value(self.function, POINTER, self.function.module.table(node.attr))
+            case Op.INPUT:
+                return self.array(node, row)
+        if node.axes == Axes.SEQUENCE and self.kernel.place.direction and not self.kernel.place.looped:
+            row = number(self.task, row + self._slot(Task.ROW) + Task.MEMBERS)
+        return self.kept(node, row)
 
     def kept(self, node: Node, row: Value | int) -> Value:
         """A row of a value that the plan keeps."""
@@ -24,12 +43,15 @@ class Memory:
 
     def row(self, buffer: Buffer, row: Value | int) -> Value:
         """A row of a buffer."""
-        scope, offset, stride, track = buffer
+        lifetime, offset, stride, track = buffer
 
         def first() -> Value:
-            if scope == Scope.CHUNK:
-                return self.task + offset
-            if scope == Scope.WINDOW:
+            if lifetime == Lifetime.CHUNK:
+                in_scan = self.kernel.place.kind == Stage.SCAN
+                return self.task + offset + (self._slot(Task.MEMBER) * stride if in_scan else 0)
+            if lifetime == Lifetime.SEGMENT:
+                return self.task + offset + segment_row(self.time) * stride
+            if lifetime == Lifetime.WINDOW:
                 return self.task + offset + self._slot(Task.ROW) * stride
             start = self.task + (self.plan.size + offset) + self.tape_rows * track
             return start + (self._slot(Task.ROW) + self._slot(Task.TAPE_SHIFT)) * stride
@@ -38,7 +60,7 @@ class Memory:
 
     def array(self, node: Node, row: Value) -> Value:
         """A row of the caller's array for an input or output."""
-        slot = Task.ARRAYS + 3 * self.plan.arrays[node.attr]
+        slot = Task.ARRAYS + 3 * self.plan.arrays[node.attr.name if node.op == Op.OUTPUT else node.attr]
         row += self._slot(Task.ROW)
         address = self._slot(slot, POINTER) + number(self.task, row + Task.INDICES) * self._slot(slot + 1)
         if node.axes == Axes.STEP:
@@ -68,6 +90,28 @@ class Memory:
         return self._known[key]
 
 
+def segment_row(time: Value) -> Value:
+    """Where a replay keeps a step. There is a spare row at either end, for the step after the last."""
+    return time % SEGMENT + 1
+
+
+def store_lanes(address: Value, value: Value, count: int) -> None:
+    """The first lanes of a vector. Masked stores are slow on some processors, and plain short ones are not."""
+    address.store(value if count == address.function.lanes else value.shuffle(value, range(count)))
+
+
+def store_within(address: Value, column: Value, width: int, value: Value) -> None:
+    """One vector of a line, without touching what lies past the line's end."""
+    f = address.function
+    rest = width % f.lanes
+    if not rest or rest == width:
+        return store_lanes(address + column, value, rest or f.lanes)
+    with f.when(column < width - rest):
+        (address + column).store(value)
+    with f.when(column >= width - rest):
+        store_lanes(address + column, value, rest)
+
+
 def load_part(address: Value, column: Value, width: Value | int) -> Value:
     """One vector of a row that is not ours, without touching what lies past its end."""
     f = address.function
@@ -77,13 +121,11 @@ def load_part(address: Value, column: Value, width: Value | int) -> Value:
     return f.intrinsic(f"masked.load.v{f.lanes}f32.p0", f.vector, *args)
 
 
-def store_part(address: Value, column: Value, width: Value | int, value: Value) -> None:
-    """The reverse of `load_part`."""
-    f = address.function
-    if (inside := lanes_inside(column, width)) is None:
-        (address + column).store(value)
-    else:
-        f.intrinsic(f"masked.store.v{f.lanes}f32.p0", "void", value, address + column, f.constant("i32", 4), inside)
+def store_part(address: Value, column: Value, width: Value, value: Value) -> None:
+    """The reverse of `load_part`, for a width that is known only at run time."""
+    f, inside = address.function, lanes_inside(column, width)
+    assert inside is not None
+    f.intrinsic(f"masked.store.v{f.lanes}f32.p0", "void", value, address + column, f.constant("i32", 4), inside)
 
 
 def lanes_inside(column: Value, width: Value | int) -> Value | None:

@@ -1,4 +1,4 @@
-"""What both kinds of matrix product are printed with: a loop over strips, and the multiply-adds of a tile."""
+"""What both kinds of matrix product are emitted with: a loop over strips, and the multiply-adds of a tile."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Print weight gradients: sums of outer products over the rows of a window."""
+"""Emit weight gradients: sums of outer products over the rows of a window."""
 
 from dataclasses import dataclass
 
@@ -55,15 +55,15 @@ class _Outer:
                 address.store(address.load(f.vector) + sums[i][row].get())
 
 
-def print_outer(memory: Memory, node: Node) -> None:
+def emit_outer(memory: Memory, node: Node) -> None:
     """A weight gradient is a product whose depth is the rows of the window."""
     f, plan = memory.function, memory.plan
     accumulator = plan.accumulators[node]
     down, across = node.args[::-1] if accumulator.transposed else node.args
-    vectors = plan.padded(across.width) // f.lanes
+    vectors = plan.padded(across.size) // f.lanes
     strips = tuple(strip.vectors for strip in tiles.tall_strips([{down: 1}], vectors, plan.target))
     shape = _Outer(
-        down.width, vectors, strips, plan.buffers[down].stride, plan.buffers[across].stride, accumulator.stride
+        down.size, vectors, strips, plan.buffers[down].stride, plan.buffers[across].stride, accumulator.stride
     )
     addresses = memory.kept(down, 0), memory.kept(across, 0), memory.task + accumulator.offset
     f.call_routine(shape, *addresses, memory.count, memory.part, memory.parts)

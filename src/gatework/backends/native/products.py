@@ -1,4 +1,4 @@
-"""Print the register-tiled matrix products that feed a kernel's equations."""
+"""Emit the register-tiled matrix products that feed a kernel's equations."""
 
 from collections import defaultdict
 
@@ -17,7 +17,7 @@ LEAST_AHEAD = 4  # rows, which take about as long as memory does to answer
 
 
 class Products:
-    """Prints one kernel's products."""
+    """Emits one kernel's products."""
 
     def __init__(self, memory: Memory, kernel: Kernel) -> None:
         self.memory, self.kernel, self.f, self.plan = memory, kernel, memory.function, memory.plan
@@ -26,7 +26,7 @@ class Products:
         self.finished = memory.task + self.plan.tiles + memory.part * self.plan.tile_size
         self.ahead = Variable(memory.task)  # what to fetch next, for a later step or strip
 
-    def print(self) -> None:
+    def emit(self) -> None:
         """For each strip and each tile of rows: the products, and at once the equations that use them."""
         f, memory, kernel = self.f, self.memory, self.kernel
         alone = memory.count.equals(1)
@@ -38,7 +38,7 @@ class Products:
 
         if track := self.plan.read_ahead.get(kernel):
             self._begin_fetching(track)
-        with each_strip(self.plan.padded(kernel.width) // f.lanes, step, part, reverse) as (first, vectors):
+        with each_strip(self.plan.padded(kernel.size) // f.lanes, step, part, reverse) as (first, vectors):
             if kernel.streams_weights:
                 self.ahead.set(self._panel(self.products[0], 0, first + step))
             next_row = Variable(f.integer(0))
@@ -60,11 +60,11 @@ class Products:
         """A function of their own, or LLVM would keep their constants in registers that the tiles need."""
         f = self.f.module.function("equations", POINTER, POINTER, INT, INT, INT, INT)
         _, finished, top, rows, start, stop = f.args
-        memory, origin = Memory(f, self.plan), finished + (0 - start)
+        memory, origin = Memory(f, self.plan, self.kernel), finished + (0 - start)
         for body in self.kernel.bodies:
             with f.loop(0, rows) as i:
                 found = {node: self._in_tile(origin, index, i) for index, node in enumerate(self.products)}
-                Equations(memory, body).row(top + i, start, stop, found)
+                Equations(memory, body).row(top + i, (start, stop), found)
         return f.address
 
     def _turn(self, turn: list[tiles.Column], top: Value, rows: int, first: Value) -> None:
@@ -88,7 +88,7 @@ class Products:
             multiply_add([origin + row * stride for row in range(rows)], columns)
 
         for vector in readers:
-            whole = vector.width - vector.width % ways
+            whole = vector.size - vector.size % ways
             pace = self._pace(rows * len(readers[vector]) * f.lanes) if rows > LOW else None
             with f.loop(0, whole, ways) as k:
                 if pace:
@@ -96,7 +96,7 @@ class Products:
                     self.ahead.set(self.ahead.get() + pace)
                 for way in range(ways):
                     step(vector, k + way, way)
-            for way, rest in enumerate(range(whole, vector.width)):
+            for way, rest in enumerate(range(whole, vector.size)):
                 step(vector, f.integer(rest), way)
 
         for index, offset in turn:
@@ -123,7 +123,7 @@ class Products:
     def _panel(self, product: Node, term: int, first: Value, offset: int = 0) -> Value:
         """The packed weights of one term, for the vector at an offset from the first."""
         matrix, vector = terms(product)[term]
-        size = self.plan.padded(vector.width) * self.f.lanes
+        size = self.plan.padded(vector.size) * self.f.lanes
         return self.memory.panels(matrix, product.attr) + first * size + offset * size
 
     def _destinations(self, index: int, top: Value, rows: int, first: Value) -> list[Value]:

@@ -6,25 +6,23 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gatework.backends.layout import Floats, Layout
-from gatework.backends.native import frame, scratch, target
+from gatework.backends import interface
+from gatework.backends.interface import Array, Arrays, Batch, Weights
+from gatework.backends.layout import Floats
+from gatework.backends.native import scratch, target
 from gatework.backends.native.cache import remembered
-from gatework.backends.native.driver import print_program
+from gatework.backends.native.driver import emit_program
 from gatework.backends.native.frame import Frame
 from gatework.backends.native.jit import Code, assemble
 from gatework.backends.native.plan import Plan
-from gatework.backends.native.sharing import Batch, Needs, Sharing, share
+from gatework.backends.native.sharing import Needs, Sharing, share
 from gatework.backends.native.threads import NO_BOARD, get_threads, pool
 from gatework.graph import Axes, Graph, Shape
 from gatework.graph.serial import from_json, to_json
-
-Array = NDArray[Any]
-Arrays = dict[str, Array]
 
 # Multiply-adds of vectors on each thread: a seventh of a second at full speed. A longer job runs where Ctrl-C can
 # stop it, which costs a few milliseconds.
@@ -35,13 +33,6 @@ _FLOAT, _INTEGER = np.dtype(np.float32), np.dtype(np.int32)
 _NO_CANCEL = np.zeros(1, np.int64)
 _JOB = struct.Struct(f"{Frame.PARAMETERS - Frame.HANDS}q")
 _PACKING = struct.Struct(f"q{8 * (Frame.PARAMETERS - Frame.SEQUENCES)}x2q")  # it needs none of the other slots
-
-
-class Weights(NamedTuple):
-    """The parameters' flat buffer, and its matrices as one program's kernels read them."""
-
-    flat: Floats
-    packed: Floats
 
 
 @dataclass(slots=True)
@@ -57,20 +48,17 @@ class _Job:
     slots: bytes
 
 
-class Program:
-    """Machine code for a graph, for any batch size and length. Many threads may call it at once."""
+class Program(interface.Program):
+    """Machine code for a graph."""
 
     def __init__(self, graph: Graph, needs: Needs, code: Code) -> None:
-        self.parameters, self.totals = Layout(graph.parameters), frame.totals_layout(graph)
-        self.inputs = frozenset(graph.inputs)
-        self.types = frame.array_types(graph)
+        super().__init__(graph)
         self.packed_size = needs.packed_size
         self._needs, self._code = needs, code
         self._addresses = struct.Struct(f"{Frame.ARRAYS - Frame.PARAMETERS + len(self.types)}q").pack
         self._even_jobs: dict[tuple[int, int, int], _Job] = {}
 
     def pack(self, flat: Floats, reuse: Weights | None = None) -> Weights:
-        """Prepare parameters for `run`. Do it again after they change, `reuse` the old ones' memory if free."""
         _check_flat("parameters", flat, self.parameters.size)
         size = self.packed_size
         weights = Weights(flat, reuse.packed if reuse and reuse.packed.size == size else scratch.allocate(size))
@@ -79,11 +67,6 @@ class Program:
         return weights
 
     def run(self, weights: Weights, arrays: Arrays, batch: Batch, totals: Floats | None = None) -> Arrays:
-        """Compute the outputs into `arrays`, which holds the inputs, and return it.
-
-        An input that kernels cannot read as it is gives way to a copy. An output that is there already is written
-        in place. Outputs that are sums over the batch are added to `totals`, which has the layout `self.totals`.
-        """
         job = self._job(batch)
         memory = scratch.take(job.scratch_size)
         cancel = _NO_CANCEL.copy() if job.is_long else _NO_CANCEL
@@ -97,7 +80,7 @@ class Program:
         return arrays
 
     def bind(self, weights: Weights, arrays: Arrays, batch: Batch) -> Callable[[], object]:
-        """`run` on the same arrays again and again, with the checks done once. For one thread at a time."""
+        """The checks are done once."""
         job = self._job(batch)
         memory = scratch.allocate(job.scratch_size)
         slots = self._frame(weights, arrays, job, None, memory, _NO_CANCEL)
@@ -114,7 +97,7 @@ class Program:
             return job
         sharing = share(batch, self._needs, get_threads())
         hands = max(1, min(get_threads(), self._needs.summed_size * sharing.shares // WORDS_PER_HAND))
-        slowdown = max(1, 16 // sharing.chunk)  # few rows wait for their weights
+        slowdown = max(1, 16 // sharing.chunk) if self._needs.least_chunk > 1 else 1  # few rows wait for their weights
         leading = {axes: batch.shape(axes) for axes in Axes}
         job = _Job(
             sharing,
@@ -199,7 +182,7 @@ def _load(description: str, processor: target.Target) -> Program:
 
     def build() -> bytes:
         plan = Plan(graph, processor)
-        return json.dumps(Needs.of(plan)).encode() + b"\n" + assemble(print_program(plan))
+        return json.dumps(Needs.of(plan)).encode() + b"\n" + assemble(emit_program(plan))
 
     needs, _, object_file = remembered(f"{processor} {description}", build).partition(b"\n")
     return Program(graph, Needs(*json.loads(needs)), Code(object_file, "pack", "run"))

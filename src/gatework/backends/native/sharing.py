@@ -5,42 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gatework.backends.interface import Batch
 from gatework.backends.layout import round_up
-from gatework.backends.native.frame import CHUNK
+from gatework.backends.native.frame import CHUNK, SEGMENT, WINDOW
 from gatework.backends.native.plan import MAX_TEAM, Plan
-from gatework.graph import Axes, Shape
 
 MIN_WORK = 2**21  # multiply-adds that repay waking a thread
 CACHED_TAPE = 2**20  # words that a later sweep can hope to find in the cache
 LARGE_TAPE = 2**26  # past this, saving memory matters more than speed
-
-
-class Batch(NamedTuple):
-    """How many sequences there are, and how long.
-
-    An array of steps is (size, steps, width), or (sum of lengths, width) when the sequences are `joined`.
-    """
-
-    size: int
-    steps: int
-    lengths: NDArray[np.int64] | None = None  # None when all are `steps` long
-    joined: bool = False
-    only: NDArray[np.int64] | None = None  # the distinct sequences to run, when not all
-
-    @classmethod
-    def of_joined(cls, lengths: NDArray[np.int64]) -> "Batch":
-        """Sequences that lie end to end."""
-        return cls(len(lengths), int(lengths.max(initial=0)), lengths, joined=True)
-
-    def shape(self, axes: Axes) -> Shape:
-        """The shape of an array, up to its width."""
-        if self.joined and axes == Axes.STEP:
-            return (int(self.all_lengths().sum()),)
-        return (self.size, self.steps)[:axes]
-
-    def all_lengths(self) -> NDArray[np.int64]:
-        """Each sequence's length."""
-        return np.full(self.size, self.steps) if self.lengths is None else self.lengths
 
 
 class Needs(NamedTuple):
@@ -54,12 +26,16 @@ class Needs(NamedTuple):
     cost: int
     splits: bool
     lanes: int
+    scans: bool
+    checkpoint_width: int
 
     @classmethod
     def of(cls, plan: Plan) -> "Needs":
         """The part of a plan that is kept beside its code."""
         sizes = plan.size, plan.tape_width, plan.packed_size, len(plan.cleared)
-        return cls(*sizes, plan.least_chunk, plan.cost, plan.splits, plan.target.lanes)
+        return cls(
+            *sizes, plan.least_chunk, plan.cost, plan.splits, plan.target.lanes, plan.scans, plan.checkpoint_width
+        )
 
 
 class Sharing(NamedTuple):
@@ -89,7 +65,7 @@ def share(batch: Batch, needs: Needs, threads: int) -> Sharing:
 
     # Each share has sums of its own to clear and collect, and reads all the weights for itself.
     worthwhile = work // (MIN_WORK + 8 * needs.summed_size)
-    shares = max(1, min(threads, worthwhile, size // (4 if needs.splits else 1)))
+    shares = max(1, min(threads, worthwhile, size // (4 if needs.splits and not needs.scans else 1)))
     team = min(threads, MAX_TEAM) if needs.splits and shares == 1 and work >= MIN_WORK // 8 else 1
     bounds = np.searchsorted(rows - lengths[order] / 2, np.arange(shares + 1) * (total / shares), "right")
     bounds[0], bounds[-1] = 0, size
@@ -98,6 +74,11 @@ def share(batch: Batch, needs: Needs, threads: int) -> Sharing:
     tape = max(1, batch.steps * needs.tape_width)  # of one sequence
     chunk = min(CHUNK, max(needs.least_chunk, CACHED_TAPE // tape // 6 * 6), max(4, LARGE_TAPE // tape))
     chunk = min(chunk, round_up(-(-largest // -(-largest // chunk)), 2))  # chunks of about equal size
+    if needs.scans:  # a window holds whole segments, and stays with one state for as long as looped products allow
+        steps = min(batch.steps, SEGMENT if needs.least_chunk > 1 else WINDOW)
+        chunk = min(largest, CHUNK, WINDOW // (round_up(steps, SEGMENT) if steps > SEGMENT else max(1, steps)))
+    checkpoints = chunk * -(-batch.steps // SEGMENT) * needs.checkpoint_width
     tape_rows = round_up(1 + (int(rows[min(chunk, size) - 1]) if size else 0), 16)
     sequences = np.concatenate([bounds, np.stack([order, starts[order], lengths[order]], 1).ravel()], dtype=np.int64)
-    return Sharing(sequences, shares, team, needs.size + tape_rows * needs.tape_width, chunk, tape_rows, work)
+    share_size = needs.size + tape_rows * needs.tape_width + round_up(checkpoints, 16)
+    return Sharing(sequences, shares, team, share_size, chunk, tape_rows, work)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gatework.backends.native import machine
-from gatework.backends.native.board import Board, print_workers
+from gatework.backends.native.board import Board, emit_workers
 from gatework.backends.native.cache import remembered
 from gatework.backends.native.jit import Code, assemble
 from gatework.backends.native.target import HOST
@@ -65,7 +65,7 @@ def _yield_address() -> int:
 
 @cache
 def _worker_code() -> Code:
-    code = Code(remembered(f"worker {HOST}", lambda: assemble(print_workers(HOST))), "serve", "join")
+    code = Code(remembered(f"worker {HOST}", lambda: assemble(emit_workers(HOST))), "serve", "join")
     code.keep_forever()
     return code
 

@@ -1,4 +1,4 @@
-"""Print the code that runs before and after the sweeps: packing weights, and collecting the threads' sums."""
+"""Emit the code that runs before and after the sweeps: packing weights, and collecting the threads' sums."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,14 @@ from gatework.backends.native.frame import Frame
 from gatework.backends.native.ir import INT, POINTER, Function, Module, Value, Variable
 from gatework.backends.native.memory import load_part, store_part
 from gatework.backends.native.plan import Plan
-from gatework.graph import Node
+from gatework.graph import Node, Op
 
 
 def _my_part(size: Value, part: Value, parts: Value) -> tuple[Value, Value]:
     return size * part // parts, size * (part + 1) // parts
 
 
-def print_pack(module: Module, plan: Plan) -> Value:
+def emit_pack(module: Module, plan: Plan) -> Value:
     """A function of (frame, part, parts) that copies each matrix into panels."""
     f = module.function("pack_part", POINTER, INT, INT)
     slots, part, parts = f.args
@@ -23,9 +23,9 @@ def print_pack(module: Module, plan: Plan) -> Value:
         starts = f.allocate(f"[{len(pieces)} x i64]")
         for index, piece in enumerate(pieces):
             starts.slot(index).store(f.integer(plan.parameters.start(piece.attr)))
-        sources = frame.data(slots, Frame.PARAMETERS), starts, pieces[0].type.shape[0]
+        sources = frame.data(slots, Frame.PARAMETERS), starts, pieces[0].shape[0]
         panels = frame.data(slots, Frame.PACKED) + offset
-        f.call_routine(_PackMatrix(transposed), panels, *sources, *matrix.type.shape, part, parts)
+        f.call_routine(_PackMatrix(transposed), panels, *sources, *matrix.shape, part, parts)
     return f.address
 
 
@@ -61,7 +61,7 @@ def _transpose(rows: list[Value]) -> list[Value]:
     return rows
 
 
-def print_collect(module: Module, plan: Plan) -> Value:
+def emit_collect(module: Module, plan: Plan) -> Value:
     """A function of (frame, part, parts) that adds every share's sums to the totals, in a fixed order."""
     f = module.function("collect", POINTER, INT, INT)
     slots, part, parts = f.args
@@ -69,17 +69,17 @@ def print_collect(module: Module, plan: Plan) -> Value:
     def collect(node: Node, totals: Value, task: Value) -> None:
         accumulator = plan.accumulators[node]
         sums = task + accumulator.offset
-        if node.op == "total":
+        if node.op == Op.TOTAL:
             with f.when(part.equals(0)):
-                f.call_routine(_add_doubles, totals, sums, node.width, node.args[0].width // node.width)
+                f.call_routine(_add_doubles, totals, sums, node.size, node.args[0].size // node.size)
             return
-        start, stop = _my_part(f.integer(node.type.shape[0]), part, parts)
+        start, stop = _my_part(f.integer(node.shape[0]), part, parts)
         add = _add_transposed if accumulator.transposed else _add_rows
         if accumulator.flags is None:
-            f.call_routine(add, totals, sums, start, stop, node.width, accumulator.stride)
+            f.call_routine(add, totals, sums, start, stop, node.shape[1], accumulator.stride)
             return
         with f.loop(start, stop) as row, f.when((task + accumulator.flags + row).load("i32").differs(0)):
-            f.call_routine(add, totals, sums, row, row + 1, node.width, accumulator.stride)
+            f.call_routine(add, totals, sums, row, row + 1, node.shape[1], accumulator.stride)
 
     with f.loop(0, frame.number(slots, Frame.SHARES)) as share:
         task = frame.data(slots, Frame.SCRATCH) + share * frame.number(slots, Frame.SHARE_SIZE)
@@ -94,9 +94,9 @@ def _addends(node: Node) -> list[Node]:
     found, pending = [], [node]
     while pending:
         node = pending.pop()
-        if node.op == "add":
+        if node.op == Op.ADD:
             pending += node.args
-        elif node.op != "constant":
+        elif node.op != Op.CONSTANT:
             found.append(node)
     return found
 

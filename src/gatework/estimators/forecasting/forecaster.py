@@ -22,7 +22,7 @@ from gatework.estimators.forecasting.periods import Spacing
 from gatework.estimators.forecasting.reading import read_future, read_history, read_panel
 from gatework.estimators.forecasting.series import Series
 from gatework.language.cell import Cell
-from gatework.language.model import check_size
+from gatework.language.errors import check_size
 from gatework.quoting import listing
 from gatework.storage import Tree
 

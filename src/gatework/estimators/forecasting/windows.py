@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gatework.estimators.forecasting.seasons import LONGEST
 from gatework.estimators.forecasting.series import Values
 from gatework.estimators.forecasting.times import Ints
-from gatework.language.model import check_size
+from gatework.language.errors import check_size
 
 LONGEST_FRAME = 100  # longer seasons are left to the rules
 MOST_FRAMES = 30

@@ -6,7 +6,8 @@ import numpy as np
 
 from gatework.language.cell import cell
 from gatework.language.functions import minimum, relu
-from gatework.language.roles import Biases, Gains, Input, State, Weights, t
+from gatework.language.parameters import Biases, Gains, Weights
+from gatework.language.roles import Input, State, t
 from gatework.language.vec import Vec
 from gatework.layers import Last
 from gatework.network import Network, Sequential

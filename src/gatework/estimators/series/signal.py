@@ -6,7 +6,6 @@ from math import ceil, inf, nan
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gatework.cells import GRU
 from gatework.estimators.fitting import Fitting
@@ -15,7 +14,7 @@ from gatework.estimators.repeats import find_groups
 from gatework.estimators.series.gaps import held, mean_and_scale
 from gatework.estimators.series.outliers import GAP, ordinary_range, without_outliers
 from gatework.estimators.sizing import round_width, work_per_step
-from gatework.graph import Shape
+from gatework.graph import Op, Shape
 from gatework.layers import Dense, Normalize
 from gatework.network import Network, Sequential, Stream
 from gatework.network.data import Array, numbers
@@ -75,7 +74,7 @@ def fill_gaps(network: Network, inputs: Sequence[Array]) -> list[Array]:
 class SignalStream(Stream):
     """Refuses a sample that is missing or infinite, since the state would never recover from it."""
 
-    def step(self, x: ArrayLike) -> Array:
+    def step(self, x: Any) -> Array:
         """The outputs for one raw sample, (channels,), or for one of each of several signals, (batch, channels)."""
         return super().step(_finite(numbers(x, "x")))
 
@@ -110,7 +109,7 @@ def _spread_time_scales(rng: np.random.Generator, shape: Shape) -> Array:
 
 
 def _input_matrices(net: Network) -> list[str]:
-    products = net.model.graph.find("product")
+    products = net.model.graph.find(Op.PRODUCT)
     pairs = (pair for node in products for pair in zip(node.args[::2], node.args[1::2], strict=True))
     return [str(matrix.attr) for matrix, vector in pairs if vector is net.model.graph.inputs["x"]]
 

@@ -14,7 +14,7 @@ from gatework.estimators.repeats import find_groups
 from gatework.estimators.series.frames import Frames, Scaling, frame_width
 from gatework.estimators.targets import Targets
 from gatework.graph import Axes
-from gatework.language.model import check_size
+from gatework.language.errors import check_size
 from gatework.layers import Bidirectional, Dense, Dropout
 from gatework.network import Network, Sequential
 from gatework.network.data import Array

@@ -28,7 +28,7 @@ from gatework.estimators.series.reservoir import make_reservoir, pooled_features
 from gatework.estimators.sizing import round_width
 from gatework.estimators.targets import Targets
 from gatework.graph import Axes
-from gatework.language.model import check_size
+from gatework.language.errors import check_size
 from gatework.layers import Dense
 from gatework.network import Network, Sequential
 from gatework.network.data import Array
@@ -108,7 +108,7 @@ class SeriesModel:
             [Network.from_tree(each) for each in tree["committee"]],
             Readout(**tree["from_outline"]),
         )
-        inputs, features = 2 * len(model.scaling.change_scale), model.reservoir.model.output.width
+        inputs, features = 2 * len(model.scaling.change_scale), model.reservoir.model.output.size
         check_network(model.reservoir, inputs, features - features % 3, Axes.SEQUENCE)
         model.from_reservoir.check(features, outputs)
         model.from_outline.check(_outlines([np.zeros((1, inputs))]).size, outputs)

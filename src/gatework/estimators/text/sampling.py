@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 from scipy.special import softmax
 
-from gatework.language.model import check_size
+from gatework.language.errors import check_size
 from gatework.network.data import Array
 
 

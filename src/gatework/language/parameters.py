@@ -1,0 +1,158 @@
+"""The arguments of a cell that hand out parameters by name."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import partial, reduce
+from math import prod
+from operator import add
+from typing import Generic, NoReturn, TypeVar
+
+from gatework.graph import Node, Type, ops
+from gatework.language.errors import Line
+from gatework.language.initializers import glorot, normal, orthogonal
+from gatework.language.roles import CellTrace, Input, NotAVec, WithIds, t
+from gatework.language.scope import Scope
+from gatework.language.shapes import ShapeVar
+from gatework.language.signature import Source, side_by_side
+from gatework.language.vec import Vec, constant
+
+Member = TypeVar("Member")
+
+
+class _Group(NotAVec, ABC, Generic[Member]):
+    remedy = "name one of its parameters, as in W.h @ x[t] or b.h"
+
+    def __init__(self, trace: CellTrace, name: str) -> None:
+        self._trace, self._scope, self._name = trace, trace.scope, name
+
+    def __getitem__(self, member: str | int) -> Member:
+        name = f"{self._name}.{member}"
+        known: dict[str, Member] = self._trace.parameters
+        if (key := self._scope.prefix + name) not in known:
+            known[key] = self._new(name)
+        return known[key]
+
+    def __getattr__(self, member: str) -> Member:
+        return self[member]
+
+    @abstractmethod
+    def _new(self, name: str) -> Member: ...
+
+
+class Weights(_Group["Matrix"]):
+    """Hands out matrices by name: W.r @ v, W["r"] @ v, or W.r.T @ v. A name used twice is one tied parameter."""
+
+    def _new(self, name: str) -> Matrix:
+        return Matrix(self._trace, self._scope, name)
+
+    def __matmul__(self, other: object) -> NoReturn:
+        self._refuse()
+
+
+class Matrix(NotAVec):
+    """One weight matrix. It starts orthogonal if it multiplies a state's past, and by Glorot's rule if not."""
+
+    remedy = "a matrix can only multiply a vector, as in W.h @ v or 0.5 * (W.h @ v); Gains are elementwise"
+
+    def __init__(self, trace: CellTrace, scope: Scope, name: str) -> None:
+        self._trace, self._scope, self._name = trace, scope, name
+        self._outputs, self._inputs = trace.shapes.new(), ShapeVar()
+        self._nodes: dict[str, Node] = {}
+        self._vocabularies: list[int] = []  # of the parts of what it multiplies; 0 for numbers
+
+    @property
+    def T(self) -> Transposed:
+        """The same parameter, transposed."""
+        self._trace.shapes.free.append(self._inputs)
+        return Transposed(self)
+
+    def __matmul__(self, vector: Vec) -> Vec:
+        return self.times(vector, transposed=False)
+
+    def times(self, vector: Vec, *, transposed: bool) -> Vec:
+        """The product with a vector."""
+        vector = constant(self._trace, vector)
+        made_of = None if transposed else self._trace.with_ids.get(vector)
+        vocabularies = [source.port.vocabulary or 0 for source in made_of.inputs] if made_of else [0]
+        if vocabularies != (self._vocabularies or vocabularies):
+            raise Line().error(f"{self._name} is a table of embeddings, so all that it multiplies must be such ids")
+        self._vocabularies = vocabularies
+        return self._with_tables(made_of) if made_of else self._product(vector, transposed)
+
+    def _product(self, vector: Vec, transposed: bool) -> Vec:
+        given, result = (self._outputs, self._inputs) if transposed else (self._inputs, self._outputs)
+        given.tie(vector.variable, f"the vectors that {self._name} multiplies")
+        line = Line()
+
+        def build(type: Type, node: Node) -> Node:
+            if len(node.shape) != 1 and not transposed:
+                raise line.error(f"{self._name} multiplies a vector, got the shape {node.shape}: use v.flatten()")
+            if self._name not in self._nodes:
+                shape = tuple(prod(self._trace.shape(side)) for side in (self._outputs, self._inputs))
+                start = orthogonal if self._trace.recurs(vector) else glorot
+                self._nodes[self._name] = self._scope.parameter(self._name, shape, start)
+            product = ops.product(self._nodes[self._name], ops.flatten(node), transposed=transposed)
+            return ops.reshape(product, type.shape)
+
+        product = Vec(self._trace, result, build, vector)
+        self._trace.products.add(product)
+        return product
+
+    def _with_tables(self, made_of: WithIds) -> Vec:
+        """The columns that ids choose among are stored as tables, with a row for each id."""
+        trace, (inputs, lag) = self._trace, made_of
+        numbers = [source for source in inputs if not source.port.vocabulary]
+
+        def look_up(source: Source, type: Type) -> Node:
+            name = self._name if len(inputs) == 1 else f"{self._name}.{source.port.name}"
+            if name not in self._nodes:
+                shape = source.port.vocabulary or 0, prod(type.shape)
+                self._nodes[name] = self._scope.parameter(name, shape, normal(source.port.width**-0.5))
+            rows = ops.reshape(source.looked_up(self._nodes[name]), type.shape)
+            return side_by_side([rows], type.axes, trace.direction)
+
+        terms = [self._product(trace.read(numbers), False)] if numbers else []
+        terms += [Vec(trace, self._outputs, partial(look_up, source)) for source in inputs if source not in numbers]
+        return Input(trace, self._name, self._outputs, reduce(add, terms))[t - lag]
+
+
+class Transposed(NotAVec):
+    """W.r.T."""
+
+    remedy = Matrix.remedy
+
+    def __init__(self, matrix: Matrix) -> None:
+        self.T = matrix
+
+    def __matmul__(self, vector: Vec) -> Vec:
+        return self.T.times(vector, transposed=True)
+
+
+class _Arrays(_Group[Vec]):
+    _start: float
+
+    def __init__(self, trace: CellTrace, name: str, *, absent: bool = False) -> None:
+        super().__init__(trace, name)
+        self._absent = absent
+
+    def _new(self, name: str) -> Vec:
+        def build(type: Type) -> Node:
+            if self._absent:
+                return ops.zeros(type)
+            stored = self._scope.parameter(name, type.shape or (1,), self._start)
+            return ops.broadcast(stored, type)
+
+        return Vec(self._trace, self._trace.shapes.new(), build)
+
+
+class Biases(_Arrays):
+    """Hands out vectors, or tensors where `sized` says so, that start at zero: b.r, or b["r"]."""
+
+    _start = 0.0
+
+
+class Gains(_Arrays):
+    """Hands out vectors, or tensors where `sized` says so, that start at one: g.r, or g["r"]."""
+
+    _start = 1.0
