@@ -79,7 +79,7 @@ CASES = {
     **{name: (partial(series, name), "accuracy", "", 5) for name in SERIES},
     "trec": (trec, "accuracy", "0.89", 20),
     "upos": (upos, "accuracy", "0.92", 30),
-    "entities": (entities, "span F1", "0.55", 30),
+    "entities": (entities, "span F1", "0.55", ""),
     "silverbox": (silverbox, "RMSE in mV: multisine, arrow", "1.49, 2.80", 120),
     "shakespeare": (partial(shakespeare, None), "nats per character", "1.52", 40),
     "shakespeare-long": (partial(shakespeare, 590), "nats per character", "1.50", 600),

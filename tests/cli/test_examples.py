@@ -136,12 +136,12 @@ def test_steps_are_told_from_whole_series_and_the_time_is_no_input(names, labels
 
 
 def test_steps_are_held_out_by_subject_or_else_by_time(rng):
-    frame = pd.DataFrame({"who": np.arange(120) // 20, "x": rng.normal(size=120), "label": RUNS})
+    frame = pd.DataFrame(
+        {"subject": np.arange(120) // 20, "time": np.arange(120) % 20, "x": rng.normal(size=120), "label": RUNS}
+    )
     frame.to_csv("all.csv", index=False)
     frame[:40].to_csv("two.csv", index=False)
-    many, two = (
-        read_examples(Source(Path(n)), Columns("long", series="who"), classes=True) for n in ("all.csv", "two.csv")
-    )
+    many, two = (read_examples(Source(Path(n)), Columns(), classes=True) for n in ("all.csv", "two.csv"))
     assert [list(map(len, part.x)) for part in hold_out(many, rng)[:2]] == [[20] * 5, [20]]
     training, test, _ = hold_out(two, rng)
     assert list(map(len, training.y)) == [16, 16] and pd.notna(test.y[1]).tolist() == [False] * 16 + [True] * 4
@@ -160,12 +160,13 @@ def test_the_held_out_end_of_a_text_is_not_trained_on():
         ("a.iob2", "# sent_id = 1\n1\tOslo\tB-LOC\t-\n2\t#\tO\t-\n\n1\tNA\tO\t-\n"),
         ("a.csv", "sentence,word,tag\n0,Oslo,B-LOC\n0,#,O\n1,NA,O\n"),
         ("a.csv", "Sentence #,Word,POS,Tag\nSentence: 1,Oslo,NNP,B-LOC\n,#,SYM,O\nSentence: 2,NA,NN,O\n"),
+        ("a.csv", "tag,word,sentence\nB-LOC,Oslo,1\nO,#,１\nO,NA,2\n"),
         ("a.csv", "word,tag\nOslo,B-LOC\n#,O\n,\nNA,O\n"),
         ("a.tsv", "line_id\ttoken\tlabel\n7\tOslo\tB-LOC\n7\t#\tO\n8\tNA\tO\n"),
     ],
 )
 def test_tagged_words_are_read_from_conll_and_from_tables(name, content):
-    Path(name).write_text(content, newline="")
+    Path(name).write_text(content, "utf-8", newline="")
     expected = [["Oslo", "#"], ["NA"]], [["B-LOC", "O"], ["O"]]
     assert read_tagged(Source(Path(name)), Columns(), training=True) == expected
 

@@ -79,6 +79,15 @@ def test_a_signal_is_predicted_from_the_columns_it_was_trained_on(run, rng):
     assert (predicted.out - frame.out).abs().median() < 0.1
 
 
+def test_a_model_of_data_frames_finds_its_columns_by_name(run, rng):
+    frame = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
+    model = gw.SequenceRegressor(random_state=0).fit([frame], [frame.a])
+    model.save("model")
+    frame[["b", "a"]].to_csv("new.csv", index=False)
+    predicted = [float(row["prediction"]) for row in rows(run("predict model new.csv"))]
+    np.testing.assert_allclose(predicted, model.predict([frame])[0], atol=1e-4)
+
+
 def test_a_tagger_from_conllu_tags_plain_text(run):
     sentence = "".join(
         f"{i}\t{w}\t_\t{t}" + "\t_" * 6 + "\n" for i, w, t in [(1, "Dogs", "N"), (2, "bark", "V"), (3, ".", "P")]

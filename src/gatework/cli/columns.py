@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gatework.cli.arrangement import rows_are_steps, text_columns
 from gatework.io import Table, read_time
-from gatework.io.roles import find_order, is_id
+from gatework.io.roles import find_order, find_subject, is_id
 from gatework.quoting import listing, quote
 
 Rows = NDArray[np.int64]  # positions in a table
@@ -62,6 +62,9 @@ class Columns:
         ):
             return Columns("wide", inputs, targets)
         times = times if self.time else find_order(table, free)
+        if classes and not series and targets:
+            series = find_subject(table, free)
+            inputs = [name for name in inputs if name not in series]
         return Columns("long", inputs, targets, ",".join(series) or None, ",".join(times) or None)
 
     def time_columns(self, table: Table) -> list[str]:

@@ -35,7 +35,7 @@ def predictions(model: Any, source: Source, named: Columns, spans: bool = False)
     if isinstance(model, gw.SequenceTagger):
         _allow(named, "--input", "--series")
         return (_spans if spans else _tags)(model, read_tagged(source, named, training=False)[0])
-    columns = _columns(model, named)
+    columns = _columns(model, source, named)
     if isinstance(model, gw.SequenceClassifier):
         return _labels(model, source, columns)
     return _values(model, source, columns)
@@ -55,18 +55,19 @@ def _allow(named: Columns, *options: str) -> None:
         raise ValueError(f"expected no {' or '.join(ignored)}, which this model has no use for")
 
 
-def _columns(model: Any, named: Columns) -> Columns:
-    """The columns that `gatework train` read, or else the arrangement that suits the model; then the user's word."""
+def _columns(model: Any, source: Source, named: Columns) -> Columns:
+    """The columns that `gatework train` read, or else those that suit the model; then the user's word."""
     if hasattr(model, "columns_"):
         trained = Columns(**model.columns_)
     elif not hasattr(model, "model_") or isinstance(model.model_, StepModel):  # or a bare network
-        trained = Columns("long")
+        trained = Columns("long", _names(model, "channel_names_", source))
     elif isinstance(model.model_, StringModel):
         trained = Columns("text")
     else:
-        trained = Columns("wide", length=getattr(model, "n_features_in_", None))
+        inputs = _names(model, "feature_names_in_", source)
+        trained = Columns("wide", inputs, length=getattr(model, "n_features_in_", None))
     if named.series and trained.arrangement == "wide" and not trained.inputs:
-        trained = Columns("long")
+        trained = Columns("long", _names(model, "channel_names_", source))
     _allow(named, "--input", *(("--series", "--time") if trained.arrangement == "long" else ()))
     return replace(
         trained,
@@ -74,6 +75,13 @@ def _columns(model: Any, named: Columns) -> Columns:
         series=named.series or trained.series,
         time=named.time or trained.time,
     )
+
+
+def _names(model: Any, attribute: str, source: Source) -> list[str]:
+    """The columns of the data frames that a model was fitted to, if the file is a table with any of them."""
+    names = list(getattr(model, attribute, ()))
+    is_table = names and source.suffix != ".ts" and source.labelled is None and not source.is_ucr(Columns())
+    return names if is_table and any(map(source.table.has, names)) else []
 
 
 def _forecast(forecaster: Any, source: Source, named: Columns) -> Result:

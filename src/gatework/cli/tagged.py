@@ -1,6 +1,7 @@
 """From a file to sentences, and to their tags if it has any."""
 
 import re
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -10,7 +11,7 @@ from gatework.cli.source import Source
 from gatework.estimators.text.spelling import split_words
 from gatework.io import Table, read_conll, read_conllu
 from gatework.io.conll import Tagged
-from gatework.io.roles import find_label, find_sentence, find_word
+from gatework.io.roles import find_sentence, find_tag, find_word
 from gatework.io.table import SPREADSHEETS
 from gatework.quoting import listing
 
@@ -46,14 +47,14 @@ def _has_word_lines(text: str) -> bool:
 def _from_table(table: Table, named: Columns, training: bool) -> Tagged:
     if len(named.inputs) > 1:
         raise ValueError(f"expected one --input for a tagger, the column of words, got {len(named.inputs)}")
-    targets = [table.find(name, "--target") for name in named.targets] or ([find_label(table)] if training else [])
+    targets = [table.find(name, "--target") for name in named.targets] or ([find_tag(table)] if training else [])
     free = [name for name in table.names if name not in targets]
     keys = table.find_all([named.series], "--series") if named.series else find_sentence(table, free)
     word = (
         table.find(named.inputs[0], "--input") if named.inputs else find_word(table, [n for n in free if n not in keys])
     )
     if keys:  # a sentence's name may stand on its first row alone, and numbers may start over in each document
-        names = table.cells[keys].astype(object).ffill().astype(str)
+        names = table.cells[keys].astype(object).ffill().map(lambda name: normalize("NFKC", str(name)))
         begins = (names != names.shift()).any(axis=1)
         if names[begins].duplicated().any() and begins.mean() > 0.5:
             raise ValueError(f"expected the rows of each sentence to be together, by {listing(keys)}: sort the table")

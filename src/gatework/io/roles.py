@@ -19,6 +19,8 @@ from gatework.quoting import listing
 
 LABEL_NAME = re.compile(r"(?i)label|class|target|category|y|output")
 _SENTENCE_NAME = re.compile(r"(?i)sent(ence)?[ _]?(id|idx|index|no\.?|number|#)?")
+_TAG_NAME = re.compile(r"(?i)(ner[ _]?)?tags?|ner")
+_SUBJECT_NAME = re.compile(r"(?i)(subject|participant|patient|person|user|session|recording|trial)([ _]?(id|no\.?))?")
 _WORD_NAME = re.compile(r"(?i)words?|tokens?|form")
 _ROW_NAME = re.compile(r"(?i)column \d+|unnamed.*|index|id|row|no\.?|#")
 _ID_NAME = re.compile(r"(?i)(.*[ _])?id|index|row|unnamed.*|no\.?|#")
@@ -112,6 +114,19 @@ def find_label(table: Table) -> str:
         )
     named = [name for name in table.names if LABEL_NAME.fullmatch(name)]
     return (_only(named, "to predict", "--target") or table.names)[-1]
+
+
+def find_subject(table: Table, free: Sequence[str]) -> list[str]:
+    """In a table of steps, return the columns whose names say that they tell the recordings apart."""
+    return [
+        name for name in free if _SUBJECT_NAME.fullmatch(name) and table.cells[name].nunique() < len(table.cells) / 4
+    ]
+
+
+def find_tag(table: Table) -> str:
+    """In a table of words, return the column of their tags."""
+    named = _only([name for name in table.names if _TAG_NAME.fullmatch(name)], "to predict", "--target")
+    return named[0] if named else find_label(table)
 
 
 def find_sentence(table: Table, free: Sequence[str]) -> list[str]:
