@@ -17,6 +17,7 @@ from .cells import (
     MinGRU as MinGRU,
     Reservoir as Reservoir,
 )
+from .decoding import beam_search as beam_search, ctc_beam as ctc_beam, ctc_greedy as ctc_greedy, viterbi as viterbi
 from .estimators.classifier import SequenceClassifier as SequenceClassifier
 from .estimators.forecasting.forecaster import Forecaster as Forecaster
 from .estimators.regressor import SequenceRegressor as SequenceRegressor
@@ -62,9 +63,10 @@ from .language.functions import (
     where as where,
 )
 from .language.initializers import glorot as glorot, normal as normal, orthogonal as orthogonal, uniform as uniform
+from .language.memory import Memory as Memory
 from .language.parameters import Biases as Biases, Gains as Gains, Weights as Weights
 from .language.roles import Input as Input, State as State, t as t
-from .language.signature import Ids as Ids, Static as Static
+from .language.signature import Encoded as Encoded, Ids as Ids, Static as Static
 from .language.vec import Vec as Vec, einsum as einsum
 from .language.wiring import (
     Connect as Connect,
@@ -75,6 +77,7 @@ from .language.wiring import (
     WiringError as WiringError,
 )
 from .layers import (
+    CRF as CRF,
     Activation as Activation,
     Bidirectional as Bidirectional,
     Conv1d as Conv1d,

@@ -12,15 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gatework.graph import Axes, Node, Op, ops
+from gatework.graph import Axes, Graph, Node, Op, ops
 from gatework.graph.primitives import BACKWARD, Delay
 from gatework.language.cell import Cell, cell
 from gatework.language.errors import check_size
-from gatework.language.functions import Nonlinearity, activate, check_rate, concat, layer_norm
+from gatework.language.functions import Nonlinearity, activate, check_rate, concat, layer_norm, maximum, sized, where
 from gatework.language.initializers import Initializer, normal
+from gatework.language.model import KEYS
 from gatework.language.parameters import Biases, Gains, Weights
-from gatework.language.roles import Input, t
-from gatework.language.scope import Block, Scope, Signal
+from gatework.language.roles import Input, State, t
+from gatework.language.scope import Block, Encoding, Scope, Signal
 from gatework.language.signature import Source, side_by_side
 from gatework.language.vec import Vec, apply
 
@@ -45,6 +46,26 @@ def build(layers: Layers, x: Signal, scope: Scope) -> Signal:
     return layers.build(x, scope)
 
 
+def encode(source: Source, layers: Layers, scope: Scope) -> Encoding:
+    """Add an encoder to a network. It is built along time like any layers, and then moved to the source's axis."""
+    scope = replace(scope.nested(source.port.name), inputs=[source, *(s for s in scope.inputs if s.port.static)])
+    y = build(layers, Signal.first([source]), scope)
+    if y.node.axes != Axes.STEP:
+        raise ValueError("expected an encoder with an output at each step: cells get its last as source.last")
+
+    def moved(original: Node, node: Node) -> Node:
+        if node.axes != Axes.STEP:
+            return node if node.args else original
+        node.attr = KEYS[Axes.SOURCE] if (node.op, node.attr) == (Op.INPUT, KEYS[Axes.STEP]) else node.attr
+        node.type = node.type._replace(axes=Axes.SOURCE)
+        return node
+
+    outputs = {"steps": y.node, "last": Last().build(y, scope).node, **scope.unfitted}
+    steps, last, *unfitted = Graph(outputs, {}).rewrite(moved).outputs.values()
+    scope.unfitted.update(zip(scope.unfitted, unfitted, strict=True))
+    return Encoding(steps, last)
+
+
 @cell
 def _dense(x: Input, W: Weights, b: Biases, *, activation: Nonlinearity) -> Vec:
     return activate(activation, W.y @ x[t] + b.y)
@@ -59,6 +80,13 @@ def _convolution(x: Input, W: Weights, b: Biases, *, kernel: int, dilation: int,
 @cell
 def _layer_norm(x: Input, g: Gains, b: Biases) -> Vec:
     return g.y * layer_norm(x[t]) + b.y
+
+
+@cell
+def _potentials(x: Input, begun: State, b: Biases) -> Vec:
+    [count] = x[t].shape
+    begun[t] = maximum(sized(begun[t - 1], 1), 1)
+    return x[t] + where(begun[t - 1], sized(b.transitions, (count, count)), sized(b.first, count))
 
 
 class _FromCell(Block):
@@ -104,6 +132,16 @@ class LayerNorm(_FromCell):
 
     def build(self, x: Signal, scope: Scope) -> Signal:
         return x.mapped(super().build(x, scope).node)
+
+
+class CRF(_FromCell):
+    """Ends a network for the loss "crf". From a score for each of k tags, it gives one for each (previous tag, tag).
+
+    That adds b.transitions, of shape (k, k), or at the first step b.first. `viterbi` finds the best tags.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(_potentials, None, **options)
 
 
 @dataclass(frozen=True)

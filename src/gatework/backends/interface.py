@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ class Batch(NamedTuple):
     lengths: NDArray[np.int64] | None = None  # None when all are `steps` long
     joined: bool = False
     only: NDArray[np.int64] | None = None  # the distinct sequences to run, when not all
+    source: NDArray[np.int64] | None = None  # the length of each one's source; those always lie end to end
 
     @classmethod
     def of_joined(cls, lengths: NDArray[np.int64]) -> "Batch":
@@ -34,6 +36,8 @@ class Batch(NamedTuple):
 
     def shape(self, axes: Axes) -> Shape:
         """The shape of an array, up to its width."""
+        if self.source is not None and axes == Axes.SOURCE:
+            return (int(self.source.sum()),)
         if self.joined and axes == Axes.STEP:
             return (int(self.all_lengths().sum()),)
         return (self.size, self.steps)[: len(axes.names)]
@@ -43,11 +47,13 @@ class Batch(NamedTuple):
         return np.full(self.size, self.steps) if self.lengths is None else self.lengths
 
 
-class Weights(NamedTuple):
+@dataclass(slots=True)
+class Weights:
     """The parameters' flat buffer, and its matrices as one program reads them."""
 
     flat: Floats
     packed: Floats
+    parts: dict["Program", "Weights"] = field(default_factory=dict)  # for a program that is made of others
 
 
 def array_types(graph: Graph) -> dict[str, Type]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gatework.decoding import viterbi
 from gatework.network.data import Array
 
 TAG = re.compile(r"O|([BIMELSU])(?:[-_](.+))?")
@@ -82,22 +83,15 @@ class Scheme(Enum):
         return best if slips[best] <= SLIPS * sum(n for (_, tag), n in pairs.items() if tag != "O") else None
 
     def decode(self, tags: Sequence[str], scores: Iterable[Array]) -> Iterator[Array]:
-        """For each sentence's scores of shape (tokens, tags), the best path that is allowed, by Viterbi's algorithm."""
+        """For each sentence's scores, of tags or of a CRF's pairs of tags, the best path that is allowed."""
         # A finite cost, so that tags which allow no path of some length still give one.
         costs = np.array([[0 if self.allows(before, tag) else 1e9 for tag in (*tags, "O")] for before in (*tags, "O")])
-        opening, closing, moving = costs[-1, :-1], costs[:-1, -1], costs[:-1, :-1]
         for own in scores:
-            path = own.argmax(1)
-            if costs[np.append(-1, path), np.append(path, -1)].any():
-                best, origins = own[0] - opening, []
-                for row in own[1:]:
-                    reached = best[:, None] - moving
-                    origins.append(reached.argmax(0))
-                    best = reached.max(0) + row
-                path[-1] = (best - closing).argmax()
-                for index in reversed(range(len(origins))):
-                    path[index] = origins[index][path[index + 1]]
-            yield path
+            pairs = own.reshape(len(own), own.shape[1] // len(tags), len(tags)) + np.zeros((len(tags), 1))
+            pairs[:1] -= costs[-1, :-1]
+            pairs[1:] -= costs[:-1, :-1]
+            pairs[-1:] -= costs[:-1, -1]
+            yield from viterbi([pairs.reshape(len(own), len(tags) ** 2)])
 
 
 def find_spans(tags: Sequence[str]) -> list[Span]:

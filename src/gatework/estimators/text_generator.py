@@ -15,11 +15,11 @@ from gatework.estimators.checks import check_network
 from gatework.estimators.fitting import Fitting, generator_from
 from gatework.estimators.lessons import make_trainer, teach
 from gatework.estimators.text.plan import DEFAULT_CELL, DEFAULT_WORK, WIDEST, WINDOW, Architecture, Regimen
-from gatework.estimators.text.sampling import Sampler
 from gatework.graph import Axes
 from gatework.losses import CROSS_ENTROPY
 from gatework.network import Network, Sequential
 from gatework.network.data import Array
+from gatework.sampling import Sampler
 from gatework.storage import Tree
 from gatework.training.trainer import Trainer
 

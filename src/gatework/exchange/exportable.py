@@ -20,6 +20,7 @@ def network_of(model: Any) -> Network:
     kind = next((cls.__name__ for cls in type(model).__mro__ if cls.__name__ in NOT_ONE_NETWORK), None)
     network = getattr(model, "network_", None) if kind == "SequenceRegressor" else model
     if isinstance(network, Network):
+        network.model.require_one_axis("an export")
         return network
     if kind:
         raise ValueError(f"cannot export this {kind}: {NOT_ONE_NETWORK[kind]}")

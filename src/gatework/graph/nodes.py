@@ -16,11 +16,13 @@ Shape = tuple[int, ...]
 
 
 class Axes(Enum):
-    """The axes, by name, whose sizes come with the data. Time is ragged: each sequence has a length of its own."""
+    """The axes, by name, whose sizes come with the data. Time and source are ragged: sequences differ in length."""
 
     SHARED = ()  # one value in all: a parameter, or a sum over the batch
     SEQUENCE = ("batch",)
     STEP = ("batch", "time")
+    SOURCE = ("batch", "source")  # the steps of another sequence, which an encoder runs along
+    PAIR = ("batch", "time", "source")
 
     def __init__(self, *names: str) -> None:
         self.names = names

@@ -9,6 +9,7 @@ from gatework.graph.primitives import FORWARD, Delay, Op, Slice
 from gatework.graph.signatures import history_shape
 
 LAST = (-1,)
+ONE_STEP = Delay()
 
 
 def data(name: str, axes: Axes, width: int, *, integer: bool = False) -> Node:
@@ -59,12 +60,29 @@ def broadcast(value: Node, type: Type) -> Node:
     return value if value.type == type else Node(Op.BROADCAST, (value,), type)
 
 
-def hold(value: Node, direction: int = FORWARD) -> Node:
+def hold(value: Node, direction: int = FORWARD, axes: Axes = Axes.STEP) -> Node:
     """A sequence's value at each of its steps."""
-    type = Type(Axes.STEP, value.shape)
+    type = Type(axes, value.shape)
     return (
         Node(value.op, value.args, type, value.attr) if is_uniform(value) else Node(Op.HOLD, (value,), type, direction)
     )
+
+
+def spread(value: Node, axes: Axes, direction: int) -> Node:
+    """A value repeated along the ragged axes that it lacks. One that does not vary can go along any."""
+    if value.axes == axes:
+        return value
+    if axes != Axes.PAIR:
+        return hold(per_sequence(value) or value, direction, axes)
+    if value.op == Op.CONSTANT:
+        return zeros(Type(axes, value.shape)).constant(value.attr)
+    value = hold(value, direction) if value.axes == Axes.SEQUENCE else value
+    return Node(Op.PAIR, (value,), Type(axes, value.shape), direction)
+
+
+def over_source(op: Op, pairs: Node, direction: int) -> Node:
+    """The "pair_sum" or "pair_max" at each step of time."""
+    return Node(op, (pairs,), Type(Axes.STEP, pairs.shape), direction)
 
 
 def per_sequence(value: Node) -> Node | None:
@@ -124,14 +142,26 @@ def total(value: Node, shape: Shape = (1,)) -> Node:
     return Node(Op.TOTAL, (value,), Type(Axes.SHARED, shape))
 
 
+def addends(node: Node) -> list[Node]:
+    """The sums over the batch that a shared value adds up."""
+    found, pending = [], [node]
+    while pending:
+        node = pending.pop()
+        if node.op == Op.ADD:
+            pending += node.args
+        elif node.op != Op.CONSTANT:
+            found.append(node)
+    return found
+
+
 def gather(table: Node, ids: Node, column: int = 0) -> Node:
     """table[ids[column]]."""
     return Node(Op.GATHER, (table, ids), ids.type.with_shape(table.shape[1]), column)
 
 
-def open_delay(shape: Shape, delay: Delay = Delay(), initial: Node | None = None) -> Node:  # noqa: B008
+def open_delay(shape: Shape, delay: Delay = ONE_STEP, initial: Node | None = None, axes: Axes = Axes.STEP) -> Node:
     """A delay whose source is yet to be built: give it one with `close`. It starts at zero by default."""
-    node = Node(Op.DELAY, (), Type(Axes.STEP, shape), delay)
+    node = Node(Op.DELAY, (), Type(axes, shape), delay)
     start = Type(Axes.SEQUENCE, history_shape(node))
     node.args = (zeros(start) if initial is None else broadcast(initial, start),)
     return node
@@ -148,9 +178,9 @@ def final(delay: Node) -> Node:
     return Node(Op.FINAL, (delay,), Type(Axes.SEQUENCE, history_shape(delay)))
 
 
-def fold(step: Callable[[Node], Node], shape: Shape, delay: Delay) -> Node:
+def fold(step: Callable[[Node], Node], shape: Shape, delay: Delay, axes: Axes = Axes.STEP) -> Node:
     """The end of the recurrence value = step(value), started at zero."""
-    value = open_delay(shape, delay)
+    value = open_delay(shape, delay, axes=axes)
     return final(close(value, step(value)))
 
 

@@ -117,6 +117,11 @@ class Op(StrEnum):
     DELAY = "delay", Trait.NONE, 2, Delay  # of (initial, source): the source some steps earlier, at first `initial`
     FINAL = "final"  # what a delay holds once its sequence has ended
 
+    # Each attr is the direction of time in which a sum over time is taken.
+    PAIR = "pair", Trait.NONE, 1, int  # a value of time steps repeated along the source, or the reverse
+    PAIR_SUM = "pair_sum", Trait.NONE, 1, int  # along the axis that the result lacks
+    PAIR_MAX = "pair_max", Trait.NO_GRADIENT, 1, int  # along the source
+
     TOTAL = "total", Trait.ACCUMULATING  # of a value, and of its elements too if the result is one number
     OUTER = "outer", Trait.ACCUMULATING | Trait.READS_MEMORY, 2  # of the outer products of two vectors
     SCATTER = "scatter", Trait.ACCUMULATING | Trait.READS_MEMORY, 2, int  # into the rows that `gather` reads

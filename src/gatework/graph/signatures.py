@@ -23,7 +23,11 @@ def _rows(*nodes: Node) -> bool:
 
 
 def _vectors(*nodes: Node) -> bool:
-    return _rows(*nodes) and all(len(node.shape) == 1 for node in nodes)
+    return _rows(*nodes) and all(len(node.shape) == 1 and node.axes != Axes.PAIR for node in nodes)
+
+
+def _along_one(node: Node) -> bool:
+    return _rows(node) and node.axes in (Axes.STEP, Axes.SOURCE)
 
 
 def _shared(node: Node, *shape: int) -> bool:
@@ -52,7 +56,7 @@ def _elementwise(node: Node, *args: Node) -> bool:
 
 def _broadcast(node: Node, value: Node) -> bool:
     if value.op in (Op.PARAMETER, Op.ARRAY):
-        return _rows(node) and value.shape in ((1,), node.shape)
+        return _rows(node) and node.axes != Axes.PAIR and value.shape in ((1,), node.shape)
     return _rows(node, value) and _expands(value.shape, node.shape)
 
 
@@ -69,8 +73,11 @@ def _slice(node: Node, value: Node) -> bool:
 
 
 def _hold(node: Node, value: Node) -> bool:
-    types = Type(Axes.STEP, node.shape), Type(Axes.SEQUENCE, node.shape)
-    return (node.type, value.type) == types and node.attr in (FORWARD, BACKWARD)
+    return _along_one(node) and value.type == Type(Axes.SEQUENCE, node.shape) and node.attr in (FORWARD, BACKWARD)
+
+
+def _paired(pair: Node, single: Node, direction: int) -> bool:
+    return _along_one(single) and pair.type == Type(Axes.PAIR, single.shape) and direction in (FORWARD, BACKWARD)
 
 
 def _concat(node: Node, *parts: Node) -> bool:
@@ -97,8 +104,12 @@ def _dropout(node: Node, key: Node) -> bool:
 def _delay(node: Node, initial: Node, source: Node) -> bool:
     direction, steps, _ = node.attr
     reaches = direction in (FORWARD, BACKWARD) and (steps == 1 or (steps > 1 and _vectors(node)))
-    of_steps = node.type == source.type == Type(Axes.STEP, node.shape)
+    of_steps = node.type == source.type and _along_one(node)
     return reaches and of_steps and initial.type == Type(Axes.SEQUENCE, history_shape(node))
+
+
+def _total(node: Node, value: Node) -> bool:
+    return _rows(value) and value.axes != Axes.PAIR and (_shared(node, *value.shape) or _shared(node, 1))
 
 
 def _scatter(node: Node, value: Node, ids: Node) -> bool:
@@ -108,7 +119,7 @@ def _scatter(node: Node, value: Node, ids: Node) -> bool:
 SIGNATURES: dict[Op, Callable[..., bool]] = {
     **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(REDUCTIONS, lambda node, value: _rows(node, value) and _expands(node.shape, value.shape)),
-    Op.INPUT: lambda node: node.axes != Axes.SHARED and len(node.shape) == 1,
+    Op.INPUT: lambda node: node.axes not in (Axes.SHARED, Axes.PAIR) and len(node.shape) == 1,
     Op.PARAMETER: lambda node: _shared(node, *node.shape) and bool(node.shape),
     Op.ARRAY: lambda node: _shared(node, *node.shape) and len(node.attr) == node.size,
     Op.CONSTANT: lambda node: _rows(node) or (node.attr == 0 and _shared(node, *node.shape)),  # the empty sum
@@ -125,7 +136,10 @@ SIGNATURES: dict[Op, Callable[..., bool]] = {
     Op.DROPOUT: _dropout,
     Op.DELAY: _delay,
     Op.FINAL: lambda node, delay: delay.op == Op.DELAY and node.type == Type(Axes.SEQUENCE, history_shape(delay)),
-    Op.TOTAL: lambda node, value: _rows(value) and (_shared(node, *value.shape) or _shared(node, 1)),
+    Op.PAIR: lambda node, value: _paired(node, value, node.attr),
+    Op.PAIR_SUM: lambda node, value: _paired(value, node, node.attr),
+    Op.PAIR_MAX: lambda node, value: _paired(value, node, node.attr) and node.axes == Axes.STEP,
+    Op.TOTAL: _total,
     Op.OUTER: lambda node, left, right: _vectors(left, right) and _shared(node, left.size, right.size),
     Op.SCATTER: _scatter,
 }

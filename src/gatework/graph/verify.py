@@ -33,12 +33,13 @@ def verify(graph: Graph) -> None:
         if count > 1:
             raise GraphError(f"{count} nodes are the {op} {name!r}")
     for name, node in graph.outputs.items():
-        is_tensor = node.axes != Axes.SHARED and len(node.shape) != 1
+        is_tensor = node.axes == Axes.PAIR or (node.axes != Axes.SHARED and len(node.shape) != 1)
         if node.type.integer or node.op in (Op.PARAMETER, Op.ARRAY) or is_tensor:
             raise GraphError(f"expected the output {name!r} to be a vector of computed numbers, got {node!r}")
     for component in graph.components:
         directions = {node.attr.direction for node in component if node.op == Op.DELAY}
-        if len(directions) > 1 or (directions and any(node.axes != Axes.STEP for node in component)):
+        axes = {node.axes for node in component}
+        if len(directions) > 1 or (directions and axes != {Axes.SOURCE} and not axes <= {Axes.STEP, Axes.PAIR}):
             raise GraphError("a loop needs its own future: it runs both ways in time, or reads its own end")
 
 

@@ -12,6 +12,7 @@ from gatework.graph import Axes
 from gatework.language.errors import Line, check_size
 from gatework.language.functions import concat
 from gatework.language.initializers import Initializer
+from gatework.language.memory import Memory
 from gatework.language.parameters import Biases, Gains, Weights
 from gatework.language.roles import CellTrace, Input, State, t
 from gatework.language.scope import Block, Scope, Signal
@@ -19,7 +20,7 @@ from gatework.language.shapes import ShapeVar, read_shape
 from gatework.language.trace import Traced
 from gatework.language.vec import Vec
 
-ROLES = {role.__name__: role for role in (Input, State, Weights, Biases, Gains)}
+ROLES = {role.__name__: role for role in (Input, State, Weights, Biases, Gains, Memory)}
 COMMON_OPTIONS: dict[str, Any] = {"bias": True, "init": {}, "frozen": (), "returns": ()}
 
 
@@ -111,7 +112,9 @@ class Cell(Block):
                 remedy = "set it on the cell that they belong to"
                 raise Line().error(f"{unused[0]}= cannot act on the states and parameters that are given: {remedy}")
             rest = [
-                (name, role) for name, role in list(self._roles.items())[1 + len(roles) :] if role in (Gains, Input)
+                (name, role)
+                for name, role in list(self._roles.items())[1 + len(roles) :]
+                if role in (Gains, Input, Memory)
             ]
             given = [Input(trace, "x", x.variable, x), *roles]
             return self._run([*given, *(self._argument(trace, name, role, x) for name, role in rest)])
@@ -179,6 +182,13 @@ class Cell(Block):
     def _argument(self, trace: CellTrace, name: str, role: type, x: Vec) -> object:
         if role is Input:
             return Input(trace, name, x.variable, x) if name == self._inputs[0] else self._input(trace, name)
+        if role is Memory:
+            if name not in trace.scope.encodings or trace.axes != Axes.STEP:
+                remedy = (
+                    f'declare it, as in Sequential({{"x": 8, "{name}": Encoded(8, [GRU(64)])}}, ...), and pool later'
+                )
+                raise self._defined.error(f"{self.__name__} cannot read the sequence {name} here: {remedy}")
+            return Memory(trace, trace.scope.encodings[name])
         if role is State:
             given = name in self.options and ShapeVar(read_shape(self.options[name]))
             return State(trace, name, given or trace.shapes.new(), None)
@@ -191,6 +201,8 @@ class Cell(Block):
             raise self._defined.error(
                 f"expected {self.__name__} to return a Vec such as h[t], got {type(result).__name__}"
             )
+        if result.along_source:
+            raise self._defined.error(f"{self.__name__} returns a Vec for every step of the source: use source.sum(v)")
         return result
 
     def __repr__(self) -> str:

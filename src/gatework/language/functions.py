@@ -188,7 +188,7 @@ def dropout(v: Vec, p: float) -> Vec:
 
     def masked(node: Node) -> Node:
         mask = ops.reshape(scope.mask(Axes.SEQUENCE, node.size, p), node.shape)
-        return node * (ops.hold(mask, scope.direction) if node.axes == Axes.STEP else mask)
+        return node * ops.spread(mask, node.axes, scope.direction)
 
     return combine(masked, v) if p else v
 

@@ -24,5 +24,5 @@ def from_version_1(model: Mapping[str, Any]) -> dict[str, Any]:
                 added.append(["max", args, *type, None])
                 op, args = "stop_gradient", [len(model["graph"]["nodes"]) + len(added) - 1]
         nodes.append([op, args, *type, attr])
-    inputs = [["x", model["features"], model["vocabulary"], False]]
+    inputs = [["x", model["features"], model["vocabulary"], AXES[2]]]
     return {**model, "graph": {**model["graph"], "nodes": nodes + added}, "inputs": inputs}

@@ -11,15 +11,16 @@ from typing import Any
 
 from gatework.caching import cached_property
 from gatework.graph import Axes, Graph, GraphError, Node, Op, Shape, ops, verify
-from gatework.graph.serial import from_json, to_json
+from gatework.graph.serial import AXES, from_json, to_json
 from gatework.language.migration import from_version_1
 from gatework.language.signature import Port
 from gatework.passes.modes import Field, state_fields
+from gatework.passes.relay import has_source
 
 MAX_NODES = 20_000
 MAX_PARAMETERS = 2**31
 STORED = (Op.PARAMETER, Op.ARRAY)
-KEYS = {Axes.SEQUENCE: "sequence key", Axes.STEP: "step key"}  # the inputs that seed dropout
+KEYS = {Axes.SEQUENCE: "sequence key", Axes.STEP: "step key", Axes.SOURCE: "source key"}  # these seed dropout
 
 
 @dataclass(frozen=True)
@@ -43,12 +44,23 @@ class Model:
         verify(graph)
         allowed = {name: ops.data(name, axes, 1, integer=True).type for axes, name in KEYS.items()}
         allowed |= {port.key: port.source().node.type for port in self.inputs}
-        declared = len(allowed) == len(KEYS) + len(self.inputs) and not all(port.static for port in self.inputs)
+        axes = [port.axes for port in self.inputs]
+        declared = (
+            len(allowed) == len(KEYS) + len(self.inputs) and axes.count(Axes.STEP) > 0 and axes.count(Axes.SOURCE) < 2
+        )
         if not declared or min(min(port.width, port.vocabulary or port.vocabulary is None) for port in self.inputs) < 1:
-            raise GraphError(f"expected distinct inputs, of which one has a time axis, got {self.inputs}")
-        if any(node.type != allowed.get(name) for name, node in graph.inputs.items()):
+            raise GraphError(
+                f"expected distinct inputs, with one along time and no two along a source, got {self.inputs}"
+            )
+        if (has_source(graph) and Axes.SOURCE not in axes) or any(
+            node.type != allowed.get(name) for name, node in graph.inputs.items()
+        ):
             raise GraphError(f"expected the inputs {self.inputs}, got {list(graph.inputs.values())}")
-        if "y" not in graph.outputs or any(n.axes == Axes.SHARED and n.op not in STORED for n in graph.nodes):
+        if (
+            "y" not in graph.outputs
+            or self.output.axes == Axes.SOURCE
+            or any(n.axes == Axes.SHARED and n.op not in STORED for n in graph.nodes)
+        ):
             raise GraphError("expected a graph with an output y for each sequence or step")
         vocabularies = {port.key: port.vocabulary for port in self.inputs}
         if any(node.args[0].shape[0] != vocabularies.get(node.args[1].attr) for node in graph.find(Op.GATHER)):
@@ -76,6 +88,11 @@ class Model:
     def vocabulary(self) -> int | None:
         """How many ids the first input has, or None if it is numbers."""
         return self.inputs[0].vocabulary
+
+    def require_one_axis(self, feature: str) -> None:
+        """Refuse what a network with an `Encoded` input cannot do."""
+        if any(port.axes == Axes.SOURCE for port in self.inputs):
+            raise ValueError(f"{feature} cannot take a network that has an Encoded input")
 
     @cached_property
     def state_fields(self) -> dict[str, Field]:
@@ -105,7 +122,7 @@ class Model:
         """Plain data."""
         return {
             "graph": to_json(self.graph),
-            "inputs": self.inputs,
+            "inputs": [[*port[:3], port.axes.names] for port in self.inputs],
             "layers": self.layers,
             "frozen": sorted(self.frozen),
             "absent": dict(self.absent),
@@ -118,8 +135,8 @@ class Model:
         check_limits(len(data["graph"]["nodes"]), [])
         data = data if "inputs" in data else from_version_1(data)
         inputs = tuple(
-            Port(str(name), int(width), None if vocabulary is None else int(vocabulary), bool(static))
-            for name, width, vocabulary, static in data["inputs"]
+            Port(str(name), int(width), None if vocabulary is None else int(vocabulary), AXES[tuple(axes)])
+            for name, width, vocabulary, axes in data["inputs"]
         )
         layers = tuple(map(str, data["layers"]))
         absent = {name: tuple(map(int, indices)) for name, indices in data["absent"].items()}

@@ -8,7 +8,7 @@ from math import prod
 from operator import add
 from typing import Generic, NoReturn, TypeVar
 
-from gatework.graph import Node, Type, ops
+from gatework.graph import Axes, Node, Type, ops
 from gatework.language.errors import Line
 from gatework.language.initializers import glorot, normal, orthogonal
 from gatework.language.roles import CellTrace, Input, NotAVec, WithIds, t
@@ -92,8 +92,11 @@ class Matrix(NotAVec):
                 shape = tuple(prod(self._trace.shape(side)) for side in (self._outputs, self._inputs))
                 start = orthogonal if self._trace.recurs(vector) else glorot
                 self._nodes[self._name] = self._scope.parameter(self._name, shape, start)
-            product = ops.product(self._nodes[self._name], ops.flatten(node), transposed=transposed)
-            return ops.reshape(product, type.shape)
+            matrix, node = self._nodes[self._name], ops.flatten(node)
+            if node.axes != Axes.PAIR:
+                return ops.reshape(ops.product(matrix, node, transposed=transposed), type.shape)
+            matrix = ops.spread(ops.broadcast(matrix, Type(Axes.STEP, matrix.shape)), node.axes, self._trace.direction)
+            return ops.reshape(ops.einsum([(matrix, "ji" if transposed else "ij"), (node, "j")], "i"), type.shape)
 
         product = Vec(self._trace, result, build, vector)
         self._trace.products.add(product)

@@ -135,6 +135,13 @@ class _History(NotAVec):
         return time.lag
 
 
+def of_one_step(value: object) -> Vec:
+    """A Vec that a cell can keep or return."""
+    if (vec := expect_vec(value)).along_source:
+        raise Line().error("this Vec stands for every step of the source: add those up first, as in source.sum(v)")
+    return vec
+
+
 class Input(_History):
     """A cell's input: x[t] is this step's, and x[t - 1] the one before, which starts at zero."""
 
@@ -174,5 +181,5 @@ class State(_History):
             raise Line().error(f"the past cannot be assigned: assign {self.name}[t]")
         if self.now is not None:
             raise Line().error(f"{self.name}[t] is assigned twice: keep the first value in a plain variable")
-        self.variable.tie(expect_vec(value).variable, f"{self.name} and the value assigned to it")
+        self.variable.tie(of_one_step(value).variable, f"{self.name} and the value assigned to it")
         self.now = value

@@ -15,7 +15,14 @@ from gatework.graph import Axes, Graph, Node, Op, Shape, ops
 from gatework.graph.primitives import FORWARD, Mask
 from gatework.language.initializers import Initializer, initial_value
 from gatework.language.model import KEYS, Model, check_limits
-from gatework.language.signature import Source, side_by_side
+from gatework.language.signature import Port, Source, side_by_side
+
+
+class Encoding(NamedTuple):
+    """What the layers of an `Encoded` input give."""
+
+    steps: Node
+    last: Node
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Scope:
 
     rng: np.random.Generator
     inputs: Sequence[Source] = ()
+    encodings: dict[str, Encoding] = field(default_factory=dict)
     prefix: str = ""
     direction: int = FORWARD
     init: tuple[tuple[str, Initializer], ...] = ()  # by pattern; the first that matches wins
@@ -73,11 +81,13 @@ class Scope:
         self.masks.append(Node(Op.DROPOUT, (key,), key.type.with_shape(width), Mask(float(rate), salt)))
         return self.masks[-1]
 
-    def model(self, y: Node, layers: Iterable[str]) -> Model:
+    def model(self, y: Node, layers: Iterable[str], ports: Iterable[Port] = ()) -> Model:
         """The finished model; `values` holds its parameters."""
         graph = Graph({"y": y, **self.unfitted}, {name: value.shape for name, value in self.values.items()})
         frozen, fixed = frozenset(self.frozen), frozenset(self.fixed)
-        return Model(graph, tuple(source.port for source in self.inputs), tuple(layers), frozen, self.absent, fixed)
+        return Model(
+            graph, tuple(ports or (source.port for source in self.inputs)), tuple(layers), frozen, self.absent, fixed
+        )
 
 
 class Signal(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gatework.graph import Axes, Node, Op, Type, ops
 from gatework.language.errors import check_size
@@ -30,7 +30,18 @@ class Static:
     kind: int | Ids
 
 
-Inputs = Mapping[str, int | Ids | Static]
+@dataclass(frozen=True)
+class Encoded:
+    """An input that is another sequence, of a length of its own, and the layers that read it first.
+
+    Its arrays are (batch, length, ...), or a list of any lengths. A cell reads the layers' output as a `Memory`.
+    """
+
+    kind: int | Ids
+    layers: Sequence[Any]
+
+
+Inputs = Mapping[str, int | Ids | Static | Encoded]
 
 
 class Port(NamedTuple):
@@ -39,19 +50,18 @@ class Port(NamedTuple):
     name: str
     width: int
     vocabulary: int | None = None  # None for numbers
-    static: bool = False
+    axes: Axes = Axes.STEP
 
     @classmethod
-    def declared(cls, name: str, kind: int | Ids | Static) -> Port:
+    def declared(cls, name: str, kind: int | Ids | Static | Encoded) -> Port:
         """From what a user wrote."""
         if not isinstance(name, str) or not name:
             raise TypeError(f"expected each input's name to be a string, got {name!r}")
-        static, kind = (True, kind.kind) if isinstance(kind, Static) else (False, kind)
+        axes = {Static: Axes.SEQUENCE, Encoded: Axes.SOURCE}.get(type(kind), Axes.STEP)
+        kind = kind.kind if isinstance(kind, Static | Encoded) else kind
         if isinstance(kind, Ids):
-            return cls(
-                name, check_size("Ids' fields", kind.fields), check_size("a vocabulary", kind.vocabulary), static
-            )
-        return cls(name, check_size("the number of inputs" if name == "x" else f"{name}'s width", kind), None, static)
+            return cls(name, check_size("Ids' fields", kind.fields), check_size("a vocabulary", kind.vocabulary), axes)
+        return cls(name, check_size("the number of inputs" if name == "x" else f"{name}'s width", kind), None, axes)
 
     @property
     def key(self) -> str:
@@ -59,9 +69,9 @@ class Port(NamedTuple):
         return "x" if self.name == "x" else f"x.{self.name}"
 
     @property
-    def axes(self) -> Axes:
-        """What it varies over."""
-        return Axes.SEQUENCE if self.static else Axes.STEP
+    def static(self) -> bool:
+        """Whether it has one value for each sequence."""
+        return self.axes == Axes.SEQUENCE
 
     @property
     def is_bare(self) -> bool:
@@ -74,7 +84,7 @@ class Port(NamedTuple):
 
     def __str__(self) -> str:
         kind = f"{self.width} inputs" if self.vocabulary is None else f"ids below {self.vocabulary}"
-        return kind + " for each sequence" * self.static
+        return kind + {Axes.SEQUENCE: " for each sequence", Axes.SOURCE: " along a source"}.get(self.axes, "")
 
 
 class Source(NamedTuple):

@@ -16,6 +16,7 @@ class Traced:
     """A value in a trace. `build` takes its type and the nodes of its args, once every shape is known."""
 
     trace: Trace
+    along_source: bool  # whether it stands for each step of a source
 
     def __init__(self, trace: Trace, variable: ShapeVar, build: Callable[..., Node], *args: Traced) -> None:
         if any(arg.trace is not trace for arg in args):
@@ -23,6 +24,7 @@ class Traced:
         if (shape := variable.value) and (len(shape) > MAX_RANK or prod(shape) > MAX_SIZE):
             raise Line().error(f"expected at most {MAX_RANK} axes and {MAX_SIZE:,} elements, got the shape {shape}")
         self.trace, self.variable, self.build, self.args = trace, variable, build, args
+        self.along_source = any(arg.along_source for arg in args)
         trace.values.append(self)
 
 
@@ -56,8 +58,14 @@ class Trace:
         for value in self.values:
             shape, args = self.shape(value.variable), [nodes[arg] for arg in value.args]
             steady = list(map(ops.per_sequence, args))
-            if self.axes == Axes.STEP and args and None not in steady:  # what cannot change is computed once
+            if (
+                self.axes == Axes.STEP and args and None not in steady and not value.along_source
+            ):  # what cannot change is computed once
                 nodes[value] = ops.hold(value.build(Type(Axes.SEQUENCE, shape), *steady), self.direction)
+            elif value.along_source and args:
+                varying = {arg.axes for arg, same in zip(args, steady, strict=True) if same is None}
+                axes = Axes.SOURCE if varying == {Axes.SOURCE} else Axes.PAIR
+                nodes[value] = value.build(Type(axes, shape), *(ops.spread(a, axes, self.direction) for a in args))
             else:
                 nodes[value] = value.build(Type(self.axes, shape), *args)
         for close in self.closers:

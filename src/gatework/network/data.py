@@ -1,23 +1,22 @@
 """Check what users pass in, and turn it into the arrays that programs take."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import lru_cache
-from math import frexp, prod
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gatework.backends import Arrays, Batch
-from gatework.graph import Axes, Shape
+from gatework.graph import Axes
 from gatework.language.model import KEYS, Model
 from gatework.language.signature import Port
-from gatework.losses import CROSS_ENTROPY, Loss, Objective, check_loss
 
 Array = NDArray[Any]
 Sequences = Any  # (batch, time, features), a list of (time, features), or a dictionary of those by input
 Join = Callable[[list[Array]], Any]  # puts a list's sequences end to end
 
+MAX_SOURCE = 2**14
 BLOCK = 2**18  # numbers that are checked at a time, so that a memory map is never all in memory
 
 
@@ -56,13 +55,33 @@ def read_inputs(
         array, batch = _read_steps(x if type(x) is np.ndarray else by_name(x, model)[port.name], port, lengths, join)
         return {port.key: array}, batch
     given, arrays = by_name(x, model), {}
-    first, *others = sorted(model.inputs, key=lambda port: port.static)
+    first = next(port for port in model.inputs if port.axes == Axes.STEP)
     arrays[first.key], batch = _read_steps(given[first.name], first, lengths, join, lenient=True)
-    for port in others:
-        array = arrays[port.key] = _read_rows(given[port.name], port.name, batch, port.axes, port.width, join)
-        if port.vocabulary is not None:
-            check_ids(array, None if port.static else batch, port.name, "ids", port.vocabulary)
+    for port in model.inputs:
+        if port.axes == Axes.SOURCE:
+            arrays[port.key], source = read_source(given[port.name], port, batch.size, join)
+            batch = batch._replace(source=source)
+        elif port != first:
+            arrays[port.key] = read_beside(given[port.name], port, batch, join)
     return arrays, batch
+
+
+def read_source(x: Sequences, port: Port, size: int | None = None, join: Join = np.concatenate) -> tuple[Array, Array]:
+    """An `Encoded` input with its sequences end to end, and their lengths."""
+    array, batch = _read_steps(x, port, None, join)
+    if size not in (None, batch.size):
+        raise ValueError(f"expected {port.name} for each of {size} sequences, got {batch.size}")
+    if batch.steps > MAX_SOURCE:
+        raise ValueError(f"expected {port.name} to have at most {MAX_SOURCE:,} steps, got {batch.steps:,}")
+    return array if batch.joined else array.reshape(-1, port.width), batch.all_lengths()
+
+
+def read_beside(x: Sequences, port: Port, batch: Batch, join: Join = np.concatenate) -> Array:
+    """An input of a batch whose sizes are known."""
+    array = read_rows(x, port.name, batch, port.axes, port.width, join)
+    if port.vocabulary is not None:
+        check_ids(array, None if port.static else batch, port.name, "ids", port.vocabulary)
+    return array
 
 
 def _read_steps(
@@ -74,7 +93,7 @@ def _read_steps(
     if isinstance(x, (list, tuple)):
         if lengths is not None:
             raise ValueError("expected lengths= only with a padded array: a list's sequences have their own")
-        array, counts = _read_list(x, name, width, bare, join)
+        array, counts = read_list(x, name, width, bare, join)
         batch = Batch.of_joined(counts)
     else:
         array = numbers(x, name)
@@ -91,7 +110,7 @@ def _read_steps(
     return array, batch
 
 
-def _read_list(
+def read_list(
     items: Sequences, name: str, width: int | None, bare: bool, join: Join
 ) -> tuple[Array, NDArray[np.int64]]:
     arrays = []
@@ -118,64 +137,12 @@ def _read_lengths(lengths: ArrayLike, size: int, steps: int) -> NDArray[np.int64
     return array.astype(np.int64)
 
 
-def read_examples(
-    model: Model,
-    loss: Loss,
-    x: Sequences,
-    y: Sequences,
-    lengths: ArrayLike | None,
-    sample_weight: Sequences,
-    join: Join = np.concatenate,
-) -> tuple[Arrays, Batch, Objective]:
-    """The inputs, "target" and perhaps "weight", checked but still of the caller's types."""
-    check_loss(loss)
-    arrays, batch = read_inputs(x, lengths, model, join)
-    output = model.output
-    width = 1 if loss == CROSS_ENTROPY else None if callable(loss) else output.size
-    target = _read_rows(y, "targets", batch, output.axes, width, join)
-    rows = batch if output.axes == Axes.STEP else None
-    if loss == CROSS_ENTROPY:
-        if output.size == 1:
-            raise ValueError("expected one output for each class, got 1: use binary_cross_entropy for yes or no")
-        check_ids(target, rows, "targets", "classes (or NaN if missing)", output.size, missing=True)
-    elif loss == "binary_cross_entropy":
-        refuse(target, rows, "targets", "values from 0 to 1", lambda block: (block < 0) | (block > 1))
-    arrays["target"] = target
-    if sample_weight is not None:
-        weight = arrays["weight"] = _read_weights(sample_weight, batch, output.axes, join)
-        refuse(weight, rows, "sample_weight", "finite weights of 0 or more", lambda w: ~(w >= 0) | np.isinf(w))
-    return arrays, batch, Objective(loss, target.shape[-1])
-
-
-def scale_weights(arrays: Arrays, batch: Batch) -> float:
-    """Set "weight" to the rows' weights divided by about their sum, and return that divisor.
-
-    Backpropagation then starts from no more than the mean loss, so it overflows only where the mean's gradient does.
-    The divisor is a power of two, which rounds nothing.
-    """
-    target, weight = arrays["target"], arrays.get("weight")
-    if weight is None:
-        arrays["weight"], divisor = _equal_weights(target.shape)
-        return divisor
-    if weight.ndim == 3 and batch.lengths is not None:  # padding may hold anything
-        weight = np.where(np.arange(batch.steps)[:, None] < batch.lengths[:, None, None], weight, 0)
-    divisor = 2.0 ** frexp(weight.sum(dtype=np.float64) * target.shape[-1])[1]
-    arrays["weight"] = np.divide(weight, divisor, dtype=np.float64).astype(np.float32)
-    return divisor
-
-
-@lru_cache(16)
-def _equal_weights(targets: Shape) -> tuple[Array, float]:
-    divisor = 2.0 ** frexp(prod(targets))[1]
-    return np.broadcast_to(np.float32(1 / divisor), (*targets[:-1], 1)), divisor
-
-
-def _read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int | None, join: Join) -> Array:
+def read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int | None, join: Join) -> Array:
     """One vector for each sequence or step of a batch. A single number needs no axis of its own."""
     if axes == Axes.STEP and batch.joined:
         if not hasattr(value, "__len__") or len(value) != batch.size:
             raise ValueError(f"expected {name} for each of {batch.size} sequences, as a list like x")
-        array, counts = _read_list(value, name, width, width in (1, None), join)
+        array, counts = read_list(value, name, width, width in (1, None), join)
         if (counts != batch.lengths).any():
             i = (counts != batch.lengths).argmax()
             raise ValueError(
@@ -191,15 +158,6 @@ def _read_rows(value: Sequences, name: str, batch: Batch, axes: Axes, width: int
         hint = "; for one target per sequence, pool with Last(), Mean() or Max()" if pooling else ""
         raise ValueError(f"expected {name} of shape {expected}, got {array.shape}{hint}")
     return array
-
-
-def _read_weights(weights: Sequences, batch: Batch, axes: Axes, join: Join) -> Array:
-    if axes == Axes.SEQUENCE or (np.iterable(weights) and np.ndim(next(iter(weights), 0))):
-        return _read_rows(weights, "sample_weight", batch, axes, 1, join)
-    each = _read_rows(weights, "sample_weight", batch, Axes.SEQUENCE, 1, join)
-    if batch.joined:
-        return np.repeat(each, batch.all_lengths(), 0)
-    return np.broadcast_to(each[:, None], (batch.size, batch.steps, 1))
 
 
 def check_ids(array: Array, batch: Batch | None, name: str, what: str, count: int, missing: bool = False) -> None:
@@ -259,7 +217,8 @@ def dropout_keys(names: frozenset[str], batch: Batch, rngs: "dict[Axes, np.rando
 
 def as_given(array: Array, batch: Batch, axes: Axes) -> Sequences:
     """An output in the form of the input: a list for a list."""
-    if not (batch.joined and axes == Axes.STEP):
+    lengths = batch.source if axes == Axes.SOURCE else batch.lengths if batch.joined and axes == Axes.STEP else None
+    if lengths is None:
         return array
-    ends = np.cumsum(batch.all_lengths()).tolist()
+    ends = np.cumsum(lengths).tolist()
     return [array[start:end] for start, end in zip([0, *ends], ends, strict=False)]

@@ -20,12 +20,13 @@ from gatework.language.circuit import Circuit
 from gatework.language.model import Model
 from gatework.language.wiring import Connection, Layer
 from gatework.losses import Loss
-from gatework.network.data import Array, Sequences, as_given, dropout_keys, read_examples, read_inputs, scale_weights
+from gatework.network.data import Array, Sequences, as_given, dropout_keys, read_inputs
 from gatework.network.drawing import to_dot
 from gatework.network.parameters import Parameters
 from gatework.network.programs import Programs
 from gatework.network.state import NetworkState, state_values
 from gatework.network.stream import Stream, generate
+from gatework.network.targets import read_examples, scale_weights
 
 Pattern = str | Connection | Layer  # in a wired network, a connection means its weights and a layer its bias
 
@@ -227,7 +228,8 @@ class Network:
         source = ", ".join(f"{port.name}: " * (len(model.inputs) > 1) + str(port) for port in model.inputs)
         count = sum(map(prod, shapes.values()))
         lines = [f"{type(self).__name__}: {source} -> {model.output.type}, {count:,} parameters"]
-        for index, layer in enumerate(model.layers):
+        encoders = [(port.name, "Encoded") for port in model.inputs if port.axes == Axes.SOURCE]
+        for index, layer in [*encoders, *enumerate(model.layers)]:
             lines.append(f"  {index}: {layer}")
             own = [name for name in shapes if name.startswith(f"{index}.")]
             lines += [f"       {name} {shapes[name]}{' frozen' * (name in model.frozen)}" for name in own]

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from gatework.graph import Axes
 from gatework.language.scope import Scope, Signal
-from gatework.language.signature import Ids, Inputs, Port
-from gatework.layers import Layers, build, id_fields
+from gatework.language.signature import Encoded, Ids, Inputs, Port
+from gatework.layers import Layers, build, encode, id_fields
 from gatework.network.network import Network
 
 
@@ -28,9 +29,12 @@ class Sequential(Network):
             raise TypeError(f"expected a list of one or more layers, got {layers!r}")
         if not isinstance(inputs, Mapping):
             inputs = {"x": Ids(inputs, fields) if (fields := id_fields(layers)) else inputs}
-        sources = [Port.declared(name, kind).source() for name, kind in inputs.items()]
-        if all(source.port.static for source in sources):
-            raise ValueError(f"expected at least one input with a time axis, got {inputs}")
-        scope = Scope(np.random.default_rng(seed), sources)
-        y = build(layers, Signal.first(sources), scope).node
-        self._adopt(scope.model(y, map(repr, layers)), scope.values)
+        ports = [Port.declared(name, kind) for name, kind in inputs.items()]
+        if (axes := [port.axes for port in ports]).count(Axes.SOURCE) > 1 or Axes.STEP not in axes:
+            raise ValueError(f"expected at least one input with a time axis, and at most one Encoded, got {inputs}")
+        scope = Scope(np.random.default_rng(seed), [port.source() for port in ports if port.axes != Axes.SOURCE])
+        for port, kind in zip(ports, inputs.values(), strict=True):
+            if isinstance(kind, Encoded):
+                scope.encodings[port.name] = encode(port._replace(axes=Axes.STEP).source(), kind.layers, scope)
+        y = build(layers, Signal.first(scope.inputs), scope).node
+        self._adopt(scope.model(y, map(repr, layers), ports), scope.values)

@@ -46,7 +46,7 @@ class NetworkState:
 
     def take(self, rows: ArrayLike) -> NetworkState:
         """The state of some sequences, by index or by mask. An index may be repeated, as in a beam search."""
-        return replace(self, values=self.values[read_rows(rows, len(self.values))])
+        return replace(self, values=self.values[read_indices(rows, len(self.values))])
 
     def replace(self, values: Mapping[str, ArrayLike]) -> NetworkState:
         """A state with other values for some names. One with no batch axis is for every sequence."""
@@ -84,7 +84,7 @@ def _like(values: Any, value: Any) -> Any:
     return value if hasattr(value, "requires_grad") else values.new_tensor(value)
 
 
-def read_rows(rows: ArrayLike, batch: int) -> Any:
+def read_indices(rows: ArrayLike, batch: int) -> Any:
     """Indices of sequences, from indices or a mask."""
     chosen = np.atleast_1d(np.asarray(rows))
     try:

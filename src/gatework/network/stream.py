@@ -13,7 +13,8 @@ from gatework.backends import Batch
 from gatework.graph import Axes
 from gatework.language.signature import Port
 from gatework.network.data import Array, Sequences, by_name, check_ids, numbers
-from gatework.network.state import NetworkState, read_rows, state_values
+from gatework.network.state import NetworkState, read_indices, state_values
+from gatework.sampling import Sampler
 
 if TYPE_CHECKING:
     from gatework.network.network import Network
@@ -29,6 +30,7 @@ class Stream:
 
     def __init__(self, network: Network, state: NetworkState | None = None) -> None:
         network.programs.require_forward("stream()")
+        network.model.require_one_axis("stream(), unlike run() and beam_search(),")
         self._network, self._params = network, network.params
         self._vocabulary = network.model.vocabulary
         self.reset()
@@ -43,7 +45,7 @@ class Stream:
             self._bound_to: object = None
             self._only: Array | None = None  # the place of a network's one input
         elif self._state is not None:
-            self._state[read_rows(rows, len(self._state))] = 0
+            self._state[read_indices(rows, len(self._state))] = 0
 
     @property
     def state(self) -> NetworkState | None:
@@ -132,14 +134,15 @@ def generate(network: Network, prefix: Sequences, steps: int, temperature: float
         return generate(network, [prefix], steps, temperature, seed)[0]
     if not all(map(len, prefix)):
         raise ValueError("expected a prefix of at least one step")
+    sampler = Sampler(temperature)
     y, state = network.run(prefix)
     if model.output.axes == Axes.STEP:
         y = np.array([row[-1] for row in y])
     stream, rng = network.stream(state), np.random.default_rng(seed)
     result = np.empty((len(y), steps), np.int64) if ids else np.empty((len(y), steps, model.features), np.float32)
     for step in range(steps):
-        if ids:  # the largest after Gumbel noise is a sample from the softmax
-            y = (y + temperature * rng.gumbel(size=y.shape) if temperature else y).argmax(-1)
+        if ids:
+            y = np.array([sampler.draw(logits, rng) for logits in y])
         result[:, step] = y
         y = stream.step(y)
     return result

@@ -76,7 +76,9 @@ RULES: dict[Op, Rule] = {
     Op.TRANSPOSE: lambda y, g, i: ops.transpose(g, [y.attr.index(axis) for axis in range(len(y.attr))]),
     Op.BROADCAST: _broadcast,
     Op.SLICE: _slice,
-    Op.HOLD: lambda y, g, i: ops.fold(lambda total: total + g, g.shape, Delay(-y.attr)),
+    Op.HOLD: lambda y, g, i: ops.fold(lambda total: total + g, g.shape, Delay(-y.attr), y.axes),
+    Op.PAIR: lambda y, g, i: Node(Op.PAIR_SUM, (g,), y.args[0].type, -y.attr),
+    Op.PAIR_SUM: lambda y, g, i: ops.spread(g, Axes.PAIR, y.attr),
     Op.CONCAT: _concat,
     Op.SUM: lambda y, g, i: ops.broadcast(g, y.args[0].type),
     Op.MAX: _max,
@@ -102,7 +104,7 @@ def gradient(seeds: Mapping[Node, Node], wrt: Sequence[Node]) -> list[Node]:
     gradients: dict[Node, Node] = {}
 
     adjoints = {
-        delay: ops.open_delay(delay.shape, Delay(-delay.attr.direction, delay.attr.steps))
+        delay: ops.open_delay(delay.shape, Delay(-delay.attr.direction, delay.attr.steps), axes=delay.axes)
         for delay in graph.find(Op.DELAY)
         if delay in active
     }

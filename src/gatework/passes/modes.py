@@ -11,9 +11,14 @@ def without_dropout(graph: Graph) -> Graph:
     return graph.rewrite(lambda _, node: node.constant(1) if node.op == Op.DROPOUT else node)
 
 
+def state_delays(graph: Graph) -> list[Node]:
+    """Those along time. An encoder's are no part of the state, since it always reads its whole source."""
+    return [delay for delay in graph.find(Op.DELAY) if delay.axes == Axes.STEP]
+
+
 def runs_backward(graph: Graph) -> bool:
     """Whether some output needs later steps, so that a sequence cannot be given in pieces."""
-    return any(delay.attr.direction == BACKWARD for delay in graph.find(Op.DELAY))
+    return any(delay.attr.direction == BACKWARD for delay in state_delays(graph))
 
 
 class Field(NamedTuple):
@@ -27,7 +32,7 @@ class Field(NamedTuple):
 def state_fields(graph: Graph) -> dict[str, Field]:
     """A field for each delay, in order. A state is their values end to end, and then the flags, of which there is
     always one. So a row of zeros means a fresh start."""
-    delays = graph.find(Op.DELAY)
+    delays = state_delays(graph)
     fields: dict[str, Field] = {}
     start, flag = 0, sum(delay.args[0].size for delay in delays)
     for index, delay in enumerate(delays):
@@ -41,7 +46,7 @@ def state_fields(graph: Graph) -> dict[str, Field]:
 
 def with_state(graph: Graph) -> Graph:
     """The graph with an input "state" that it starts from, and an output "next state"."""
-    fields = dict(zip(graph.find(Op.DELAY), state_fields(graph).values(), strict=True))
+    fields = dict(zip(state_delays(graph), state_fields(graph).values(), strict=True))
     values = [ops.flatten(ops.final(delay)) for delay in fields]
     flags = max(1, sum(field.flag is not None for field in fields.values()))
     state = ops.data("state", Axes.SEQUENCE, sum(value.size for value in values) + flags)

@@ -55,7 +55,7 @@ def form_scans(graph: Graph) -> tuple[Graph, list[list[Node]]]:
     large = large_values(graph)
     loops = [component for component in graph.components if len(component) > 1]
     looped = {node for loop in loops for node in loop}
-    wanted = [loop for loop in loops if not large.isdisjoint(loop)]
+    wanted = [loop for loop in loops if any(node.op == Op.DELAY and node in large for node in loop)]
     wanted += [[n] for n in graph.nodes if n.op in (*REDUCTIONS, Op.TOTAL) and n.args[0] in large and n not in looped]
     scans: list[_Scan] = []
     floating = large - looped

@@ -33,6 +33,7 @@ class Module(nn.Module):
         super().__init__()
         if not isinstance(network, Network):
             raise TypeError(f"expected a gatework Network, got {type(network).__name__}")
+        network.model.require_one_axis("a PyTorch module")
         self._description = json.dumps(network.model.to_json())  # plain text, to be pickled and copied
         self._names = {name: name.replace(".", "/") for name in network.params}
         for name, own in self._names.items():

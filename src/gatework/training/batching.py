@@ -15,8 +15,9 @@ from gatework.backends import Arrays, Batch
 from gatework.caching import cached_property
 from gatework.graph import Axes
 from gatework.language.model import Model
-from gatework.losses import Loss, Objective
-from gatework.network.data import Sequences, read_examples, refuse
+from gatework.losses import CRF, Loss, Objective, row_axes
+from gatework.network.data import Sequences, refuse
+from gatework.network.targets import read_examples
 from gatework.training.mapped import join_for
 
 Indices = NDArray[np.int64]
@@ -24,6 +25,7 @@ Indices = NDArray[np.int64]
 LENGTH_POOL = 50  # batches that are sorted together when grouping by length
 FEW_INPUTS = 20  # with fewer distinct ones, as in a truth table, training can spare none
 LARGE_BATCH = 2**23  # numbers
+SOURCE_WORDS = 1024  # about what an encoder hands on for each step
 
 
 class Piece(NamedTuple):
@@ -58,7 +60,7 @@ class Examples:
     batch: Batch
     objective: Objective
     pools: bool
-    static: frozenset[str]  # the arrays that have no time axis
+    axes: dict[str, Axes]  # of each array
     lengths: Indices
     starts: Indices  # each sequence's first row, if they lie end to end
     chosen: Indices  # the sequences on this side of a validation split
@@ -77,10 +79,11 @@ class Examples:
         arrays, batch, objective = read_examples(model, loss, x, y, lengths, weight, join_for(x))
         pools = model.output.axes == Axes.SEQUENCE
         refuse_non_finite(model, arrays, batch)
-        refuse(arrays["target"], None if pools else batch, "targets", "finite numbers, or NaN if missing", np.isinf)
+        axes = {port.key: port.axes for port in model.inputs}
+        axes["target"], axes["weight"] = row_axes(loss, model.output.axes)
+        refuse(arrays["target"], _rows(batch, axes["target"]), "targets", "finite numbers, or NaN if missing", np.isinf)
         steps = batch.all_lengths()
-        static = frozenset([port.key for port in model.inputs if port.static] + ["target", "weight"] * pools)
-        return cls(arrays, batch, objective, pools, static, steps, np.cumsum(steps) - steps, np.arange(batch.size))
+        return cls(arrays, batch, objective, pools, axes, steps, np.cumsum(steps) - steps, np.arange(batch.size))
 
     @cached_property
     def digest(self) -> str:
@@ -93,7 +96,7 @@ class Examples:
 
     def split(self, fraction: float, rng: np.random.Generator | None) -> tuple[Examples, Examples]:
         """Hold out random sequences, or the last ones if there is no generator, or the end of a single one."""
-        single = self.batch.size == 1 and not self.pools
+        single = self.batch.size == 1 and self.axes["weight"] == Axes.STEP
         count = int(self.lengths[0]) if single else self.batch.size
         if not 0 < fraction < 1 or count < 2:
             raise ValueError(f"expected a validation fraction between 0 and 1 of 2 or more, got {fraction} of {count}")
@@ -112,7 +115,8 @@ class Examples:
         first: dict[int, int] = {}
         for rank, (i, start, length) in enumerate(zip(order, self.starts[order], self.lengths[order], strict=True)):
             steps = slice(start, start + length) if self.batch.joined else (i, slice(length))
-            content = tuple(x[i if name in self.static else steps].tobytes() for name, x in inputs)
+            rows = {Axes.SEQUENCE: i, Axes.STEP: steps, Axes.SOURCE: self._source_rows(i[None])}
+            content = tuple(x[rows[self.axes[name]]].tobytes() for name, x in inputs)
             ranks[rank] = first.setdefault(hash(content), rank)
         if len(first) < FEW_INPUTS:
             return order, cut
@@ -121,10 +125,15 @@ class Examples:
 
     def _between(self, start: int, stop: int) -> Examples:
         arrays = {
-            name: a if name in self.static else (a[None] if self.batch.joined else a)[:, start:stop]
+            name: a if self.axes[name] != Axes.STEP else (a[None] if self.batch.joined else a)[:, start:stop]
             for name, a in self.arrays.items()
         }
-        return replace(self, arrays=arrays, batch=Batch(1, stop - start), lengths=np.array([stop - start]))
+        return replace(
+            self,
+            arrays=arrays,
+            batch=Batch(1, stop - start, source=self.batch.source),
+            lengths=np.array([stop - start]),
+        )
 
     def groups(self, batching: Batching, rng: np.random.Generator | None) -> list[Indices]:
         """The sequences of each batch."""
@@ -158,10 +167,33 @@ class Examples:
                 index = slice(group[0], group[-1] + 1), index[1]
         else:
             counts = np.maximum(stop - start, 0)
-            first = start + self.starts[group] * self.batch.joined
-            steps = np.repeat(first - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+            steps = _runs(start + self.starts[group] * self.batch.joined, counts)
             index, batch = (steps if self.batch.joined else (np.repeat(group, counts), steps), Batch.of_joined(counts))
-        return {name: a[group if name in self.static else index] for name, a in self.arrays.items()}, batch
+        rows = {Axes.SEQUENCE: group, Axes.STEP: index, Axes.SOURCE: self._source_rows(group)}
+        if self.batch.source is not None:
+            batch = batch._replace(source=self.batch.source[group])
+        return {name: a[rows[self.axes[name]]] for name, a in self.arrays.items()}, batch
+
+    @cached_property
+    def _source_starts(self) -> Indices:
+        assert self.batch.source is not None
+        return np.cumsum(self.batch.source) - self.batch.source
+
+    def _source_rows(self, group: Indices) -> Indices | None:
+        return None if self.batch.source is None else _runs(self._source_starts[group], self.batch.source[group])
+
+
+def _runs(starts: Indices, counts: Indices) -> Indices:
+    """Ranges end to end."""
+    offsets: Indices = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return offsets + np.arange(len(offsets))
+
+
+def _rows(batch: Batch, axes: Axes) -> Batch | None:
+    """How an array lies, for a message to say where in it a value is."""
+    if batch.source is not None and axes == Axes.SOURCE:
+        return Batch.of_joined(batch.source)
+    return batch if axes == Axes.STEP else None
 
 
 def refuse_non_finite(model: Model, arrays: Arrays, batch: Batch) -> None:
@@ -169,7 +201,7 @@ def refuse_non_finite(model: Model, arrays: Arrays, batch: Batch) -> None:
     for port in model.inputs:
         if arrays[port.key].dtype.kind == "f":
             expected = "finite numbers (fill gaps, and flag them in a feature)"
-            refuse(arrays[port.key], None if port.static else batch, port.name, expected, _not_finite)
+            refuse(arrays[port.key], _rows(batch, port.axes), port.name, expected, _not_finite)
 
 
 def _not_finite(block: NDArray[Any]) -> NDArray[np.bool_]:
@@ -218,8 +250,13 @@ def require_targets(data: Examples | Batches, purpose: str) -> None:
     pieces = large_batches(data)
     if isinstance(data, Examples) and len(data.chosen):  # the first few steps nearly always settle it
         pieces = chain(data.pieces(data.chosen[:1], Batching(1, truncate=1000)), pieces)
-    if not any((~np.isnan(piece.arrays["target"]) & (piece.arrays.get("weight", 1) > 0)).any() for piece in pieces):
+    if not any(map(_counts, pieces)):
         raise no_targets(purpose)
+
+
+def _counts(piece: Piece) -> bool:
+    known, weighty = ~np.isnan(piece.arrays["target"]), piece.arrays.get("weight", np.ones(1)) > 0
+    return bool((known & (weighty.any() if piece.objective.loss == CRF else weighty)).any())
 
 
 def no_targets(purpose: str) -> ValueError:
@@ -243,4 +280,5 @@ def large_batches(data: Examples | Iterable[Examples]) -> Iterator[Piece]:
     """The data in order, in pieces that are large enough to be efficient and small enough for memory."""
     for each in [data] if isinstance(data, Examples) else data:
         words = max(1, int(each.lengths.max(initial=0)) * sum(array.shape[-1] for array in each.arrays.values()))
+        words += 0 if each.batch.source is None else int(each.batch.source.max(initial=0)) * SOURCE_WORDS
         yield from epoch(each, Batching(max(1, LARGE_BATCH // words)))[1]

@@ -16,6 +16,7 @@ from gatework.graph.primitives import FORWARD
 from gatework.network import Network
 from gatework.network.data import Sequences, read_inputs
 from gatework.passes.gradient import gradient
+from gatework.passes.modes import state_delays
 from gatework.training.batching import refuse_non_finite
 from gatework.training.plots import drawing
 
@@ -108,7 +109,9 @@ def gradient_flow(net: Network, x: Sequences, lengths: ArrayLike | None = None, 
         probe = np.repeat(probe, steps, 0) * (distances == 0)[:, None]
     program = backends.compile(_squared_state_gradients(net.programs.graph()))
     arrays["probe"] = probe
-    squares = program.run(net.params.weights(program), arrays, backends.Batch.of_joined(steps))["squares"]
+    squares = program.run(
+        net.params.weights(program), arrays, backends.Batch.of_joined(steps)._replace(source=batch.source)
+    )["squares"]
 
     sizes = np.sqrt(np.where(np.isnan(squares), np.inf, squares)[:, 0])  # NaN is what follows an overflow
     norms = np.bincount(distances, sizes) / np.bincount(distances)
@@ -119,7 +122,8 @@ def gradient_flow(net: Network, x: Sequences, lengths: ArrayLike | None = None, 
 def _squared_state_gradients(graph: Graph) -> Graph:
     pooled = {final.args[0] for final in graph.find(Op.FINAL)}
     loops = [component for component in graph.components if pooled.isdisjoint(component)]
-    delays = [node for loop in loops for node in loop if node.op == Op.DELAY and node.attr.direction == FORWARD]
+    along_time = set(state_delays(graph))
+    delays = [node for loop in loops for node in loop if node in along_time and node.attr.direction == FORWARD]
     if not delays:
         raise ValueError("expected a recurrent network, got one that has no state")
     y, states = graph.outputs["y"], list(dict.fromkeys(delay.args[1] for delay in delays))

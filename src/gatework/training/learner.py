@@ -13,7 +13,8 @@ from gatework.backends.layout import Floats
 from gatework.graph import Axes
 from gatework.language.model import KEYS
 from gatework.network import Network
-from gatework.network.data import dropout_keys, scale_weights
+from gatework.network.data import dropout_keys
+from gatework.network.targets import scale_weights
 from gatework.storage import Tree
 from gatework.training.batching import Piece, no_targets
 from gatework.training.clipping import AutoClip, without_overshoot
@@ -33,6 +34,7 @@ class Draw(IntEnum):
     STEP_MASKS = 2
     NOISE = 3
     SPLIT = 4
+    SOURCE_MASKS = 5
 
 
 class Outcome(NamedTuple):
@@ -91,6 +93,7 @@ class Learner:
             rngs = {
                 Axes.SEQUENCE: self.rng(Draw.SEQUENCE_MASKS, batches),  # the same from window to window
                 Axes.STEP: self.rng(Draw.STEP_MASKS, self.pieces),
+                Axes.SOURCE: self.rng(Draw.SOURCE_MASKS, batches),
             }
             arrays |= dropout_keys(program.inputs, piece.batch, rngs)
         weights = program.pack(self._noisy_parameters(), self._weights)

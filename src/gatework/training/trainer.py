@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from gatework.files import PathLike
 from gatework.language.errors import check_size
-from gatework.losses import Loss, check_loss
+from gatework.losses import CRF, CTC, Loss, check_loss
 from gatework.network import Network
 from gatework.network.data import Sequences
 from gatework.training.batching import Batches, Batching, Examples, epoch, large_batches, no_targets, require_targets
@@ -33,7 +33,7 @@ DEFAULT_BATCH_SIZE = 32
 class Trainer:
     """Trains a network in place, by backpropagation through time.
 
-    `loss` is "mse", "mae", "huber", "binary_cross_entropy" or "cross_entropy", or an equation such as
+    `loss` is "mse", "mae", "huber", "binary_cross_entropy", "cross_entropy", "ctc" or "crf", or an equation such as
     `lambda y, target: abs(y - target)`. NaN targets are left out. The optimiser is `Adam()` unless given.
     `clip` bounds the norm of the whole gradient: "auto" stops explosions in any units, and None turns that off.
     `weight_noise` is the deviation of Gaussian noise that is added to the parameters while each gradient is computed.
@@ -168,7 +168,7 @@ class Trainer:
         if self.net.model.unfitted:
             raise ValueError("Normalize has no statistics yet: give it mean= and scale=, or call fit first")
         if carry_state:
-            self.net.programs.require_forward("carry_state=")
+            self._batching(None, None, carry_state, False)
         learner, examples = self._learner, self._read(x, y, lengths, sample_weight)
         if not (size := examples.batch.size):
             raise no_targets("train on")
@@ -202,6 +202,8 @@ class Trainer:
             check_size("truncate", truncate)
         batching = Batching(check_size("batch_size", size), truncate, carry_state, group_by_length and not carry_state)
         if batching.stateful:
+            if self.loss in (CTC, CRF):
+                raise ValueError(f'the loss "{self.loss}" needs whole sequences: leave out truncate= and carry_state=')
             self.net.programs.require_forward("carry_state=" if carry_state else "truncate=")
         return batching
 

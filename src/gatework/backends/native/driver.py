@@ -79,7 +79,7 @@ class _Share:
     def __init__(self, module: Module, plan: Plan, parallel: Value) -> None:
         self.module, self.plan, self.parallel = module, plan, parallel
         directions = sorted({kernel.place.direction for kernel in plan.kernels} - {ONCE})
-        self.windows = {way: _emit_window(module, way, SEGMENT if plan.scans else 1) for way in directions}
+        self.windows = {way: _emit_window(module, way, SEGMENT if plan.checkpoints else 1) for way in directions}
         self.f = module.function("share", POINTER, INT, INT)
         self.slots, self.share, self.shares = self.f.args
         self.task = frame.data(self.slots, Frame.SCRATCH) + self.share * number(self.slots, Frame.SHARE_SIZE)
@@ -156,7 +156,7 @@ class _Share:
             task.slot(Task.MEMBER).store(member)
             high = number(sequences, member * 3 + LENGTH).at_most(low + steps)
             with self._in_order(low // SEGMENT, (high + (SEGMENT - 1)) // SEGMENT, direction) as segment:
-                start, stop = segment * SEGMENT, high.at_most(segment * SEGMENT + SEGMENT)
+                start, stop = low.at_least(segment * SEGMENT), high.at_most(segment * SEGMENT + SEGMENT)
                 for replay, group in groupby(stage, lambda kernel: kernel.place.replay):
                     kernels = list(group)
                     delays = [node.args[0] for k in kernels for node in k.whole.results if node.op == Op.ADVANCE]

@@ -91,14 +91,14 @@ class Program(interface.Program):
         return _owning(call, weights, dict(arrays), job, memory)
 
     def _job(self, batch: Batch) -> _Job:
-        size, steps, lengths, joined, only = batch
+        size, steps, lengths, joined, only, _ = batch
         key, even = (size, steps, get_threads()), lengths is None and only is None
         if even and (job := self._even_jobs.get(key)):
             return job
         sharing = share(batch, self._needs, get_threads())
         hands = max(1, min(get_threads(), self._needs.summed_size * sharing.shares // WORDS_PER_HAND))
         slowdown = max(1, 16 // sharing.chunk) if self._needs.least_chunk > 1 else 1  # few rows wait for their weights
-        leading = {axes: batch.shape(axes) for axes in Axes}
+        leading = {axes: batch.shape(axes) for axes in (Axes.SEQUENCE, Axes.STEP)}
         job = _Job(
             sharing,
             [(name, leading[t.axes] + t.shape, _INTEGER if t.integer else _FLOAT) for name, t in self.types.items()],
@@ -118,7 +118,7 @@ class Program(interface.Program):
         self, weights: Weights, arrays: Arrays, job: _Job, totals: Floats | None, memory: Floats, cancel: Array
     ) -> bytes:
         """The slots after the board. This is the last line of defence: generated code trusts what passes here."""
-        flat, packed = weights
+        flat, packed = weights.flat, weights.packed
         if flat.size < self.parameters.size or packed.size != self.packed_size:
             raise ValueError("these weights were packed for another program")
         if self.totals.spans:

@@ -74,7 +74,9 @@ def share(batch: Batch, needs: Needs, threads: int) -> Sharing:
     tape = max(1, batch.steps * needs.tape_width)  # of one sequence
     chunk = min(CHUNK, max(needs.least_chunk, CACHED_TAPE // tape // 6 * 6), max(4, LARGE_TAPE // tape))
     chunk = min(chunk, round_up(-(-largest // -(-largest // chunk)), 2))  # chunks of about equal size
-    if needs.scans:  # a window holds whole segments, and stays with one state for as long as looped products allow
+    if (
+        needs.checkpoint_width or needs.least_chunk == 1
+    ):  # a window holds whole segments, and stays with one state for as long as looped products allow
         steps = min(batch.steps, SEGMENT if needs.least_chunk > 1 else WINDOW)
         chunk = min(largest, CHUNK, WINDOW // (round_up(steps, SEGMENT) if steps > SEGMENT else max(1, steps)))
     checkpoints = chunk * -(-batch.steps // SEGMENT) * needs.checkpoint_width

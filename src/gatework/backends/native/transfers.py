@@ -7,7 +7,7 @@ from gatework.backends.native.frame import Frame
 from gatework.backends.native.ir import INT, POINTER, Function, Module, Value, Variable
 from gatework.backends.native.memory import load_part, store_part
 from gatework.backends.native.plan import Plan
-from gatework.graph import Node, Op
+from gatework.graph import Node, Op, ops
 
 
 def _my_part(size: Value, part: Value, parts: Value) -> tuple[Value, Value]:
@@ -84,21 +84,9 @@ def emit_collect(module: Module, plan: Plan) -> Value:
     with f.loop(0, frame.number(slots, Frame.SHARES)) as share:
         task = frame.data(slots, Frame.SCRATCH) + share * frame.number(slots, Frame.SHARE_SIZE)
         for name, span in plan.totals.spans.items():
-            for node in _addends(plan.graph.outputs[name]):
+            for node in ops.addends(plan.graph.outputs[name]):
                 collect(node, frame.data(slots, Frame.TOTALS) + span.start, task)
     return f.address
-
-
-def _addends(node: Node) -> list[Node]:
-    """The accumulated values that a shared output adds up."""
-    found, pending = [], [node]
-    while pending:
-        node = pending.pop()
-        if node.op == Op.ADD:
-            pending += node.args
-        elif node.op != Op.CONSTANT:
-            found.append(node)
-    return found
 
 
 def _add_rows(f: Function) -> None:

@@ -4,10 +4,16 @@ from dataclasses import dataclass
 from math import inf
 
 import numpy as np
-from scipy.special import softmax
 
+from gatework.backends import Array
 from gatework.language.errors import check_size
-from gatework.network.data import Array
+
+
+def log_softmax(logits: Array) -> Array:
+    """Log-probabilities along the last axis."""
+    shifted: Array = logits - logits.max(-1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return shifted
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,6 @@ class Sampler:
         if self.temperature < 1e-6:
             return int(logits.argmax())
         ranked = np.argsort(-logits, kind="stable")[: self.top_k]
-        mass = np.cumsum(softmax(logits[ranked].astype(np.float64) / self.temperature))
+        mass = np.cumsum(np.exp(log_softmax(logits[ranked].astype(np.float64) / self.temperature)))
         mass = mass[: 1 + np.searchsorted(mass, self.top_p or 1)]
         return int(ranked[np.searchsorted(mass, rng.random() * mass[-1])])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gatework.estimators.text.sampling import Sampler
+from gatework.sampling import Sampler
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,87 @@
+"""A program for a graph with two ragged axes, made of programs that each have one."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gatework.backends.interface import Arrays, Batch, Program, Weights
+from gatework.backends.layout import Floats
+from gatework.graph import Graph
+from gatework.passes.relay import SOURCE_LENGTH, Leg, relay
+
+LEAST_CAPACITY = 16
+
+
+def capacity_for(length: int) -> int:
+    """Each capacity is compiled apart, so there are few: the powers of two."""
+    return max(LEAST_CAPACITY, 1 << (length - 1).bit_length())
+
+
+class Runner(NamedTuple):
+    """A leg, compiled."""
+
+    leg: Leg
+    program: Program
+
+
+class Relay(Program):
+    """Arrays of source steps have their sequences end to end, with the lengths in `Batch.source`."""
+
+    def __init__(self, graph: Graph, compile: Callable[[Graph], Program]) -> None:
+        super().__init__(graph)
+        self.runners = lru_cache(16)(lambda size: [Runner(leg, compile(leg.graph)) for leg in relay(graph, size)])
+
+    def pack(self, flat: Floats, reuse: Weights | None = None) -> Weights:
+        """Each leg's matrices are packed when it first runs."""
+        stale = {program: Weights(flat[:0], old.packed) for program, old in reuse.parts.items()} if reuse else {}
+        return Weights(flat, flat[:0], stale)
+
+    def run(self, weights: Weights, arrays: Arrays, batch: Batch, totals: Floats | None = None) -> Arrays:
+        runner, last = self.up_to_last(weights, arrays, batch, totals)
+        runner.program.run(self.weights(runner, weights), last, self._extent(runner, batch), totals)
+        arrays.update((name, array) for name, array in last.items() if name in self.types and name not in self.inputs)
+        return arrays
+
+    def up_to_last(
+        self, weights: Weights, arrays: Arrays, batch: Batch, totals: Floats | None = None
+    ) -> tuple[Runner, Arrays]:
+        """Run every leg but the last, and give that with its arrays. A decoder can then take many steps."""
+        assert batch.source is not None
+        capacity = capacity_for(int(batch.source.max(initial=1)))
+        is_real = np.arange(capacity) < batch.source[:, None]
+        known = arrays | {SOURCE_LENGTH: batch.source[:, None].astype(np.float32)}
+        *earlier, last = self.runners(capacity)
+
+        def arrays_of(runner: Runner) -> Arrays:
+            own = {name: known[name] for name in runner.program.types if name in known}
+            for name in runner.leg.padded & runner.program.inputs:
+                padded = np.zeros((*is_real.shape, own[name].shape[1]), np.float32)
+                padded[is_real] = own[name]
+                own[name] = padded.reshape(batch.size, capacity * padded.shape[2])
+            return own
+
+        for runner in earlier:
+            own = arrays_of(runner)
+            runner.program.run(self.weights(runner, weights), own, self._extent(runner, batch), totals)
+            for name, array in own.items():
+                if name not in runner.leg.padded:
+                    known[name] = array
+                elif name not in runner.program.inputs:
+                    known[name] = array.reshape(*is_real.shape, array.shape[1] // capacity)[is_real]
+        arrays.update((name, array) for name, array in known.items() if name in self.types)
+        return last, arrays_of(last)
+
+    @staticmethod
+    def weights(runner: Runner, weights: Weights) -> Weights:
+        """Those of one leg."""
+        own = weights.parts.get(runner.program)
+        if own is None or own.flat is not weights.flat:
+            own = weights.parts[runner.program] = runner.program.pack(weights.flat, own)
+        return own
+
+    @staticmethod
+    def _extent(runner: Runner, batch: Batch) -> Batch:
+        assert batch.source is not None
+        return Batch.of_joined(batch.source) if runner.leg.along_source else batch
