@@ -24,8 +24,8 @@ from gatework.training.progress import progress_bar
 from gatework.training.trainer import Trainer
 
 FOLDS = 3
-MOST_UPDATES = 3000  # for each network
-MOST_WORK = 2.5e12  # operations, for each network
+MOST_UPDATES = 3600  # for each network
+MOST_WORK = 1.1e12  # operations, for each network
 REACH = 1.5  # of the 80% interval to either side, in mean errors, before the networks have their say
 WIDEST = 3  # the logarithm of how much they may widen or narrow it
 
@@ -72,27 +72,30 @@ def cross_fit(
     `progress` says where in its series each residual lies. `places` counts the origins that x was drawn from.
     """
     horizon = residuals.shape[1]
-    size = 32 if places < 3000 else 64 if places < 50_000 else 128  # of the cell and of a batch
-    head = Dense(3 * horizon, init={"W.y": 0})  # so that training starts from the blend
+    size = 32 if places < 3000 else 64  # of the cell
+    batch = size if places < 50_000 else 128
+    head = [Dense(4 * size, "relu"), Dropout(0.1), Dense(3 * horizon, init={"W.y": 0})]  # it starts from the blend
+    head_work = 6 * 4 * size * (size + 3 * horizon)  # which is done once, and not for each frame
     fold, held_out = np.minimum(FOLDS * progress, FOLDS).astype(np.int8), np.zeros((3, *residuals.shape), np.float32)
     networks: list[Network] = []
     with progress_bar(fitting.progress) as report:
         for k in range(FOLDS):
             if fitting.out_of_time:
                 break
-            net = Sequential(x.shape[2], [fitting.cell(size), Last(), Dropout(0.1), head], fitting.seed())
+            net = Sequential(x.shape[2], [fitting.cell(size), Last(), *head], fitting.seed())
             networks.append(net)
             y = np.where(fold == k, np.nan, residuals).astype(np.float32)
             rows = np.flatnonzero(~np.isnan(y).all(1))
             if not len(rows):
                 continue
-            updates = min(max(60, 4 * places**0.5), MOST_UPDATES, MOST_WORK / (size * x.shape[1] * work_per_step(net)))
-            epochs = max(1, round(updates / ceil(len(rows) / size)))
-            Trainer(net, _LOSSES[loss], AdamW(5e-3, weight_decay=0.05), fitting.seed(), clip=1.0).fit(
+            work = batch * (x.shape[1] * (work_per_step(net) - head_work) + head_work)
+            updates = min(max(60, 4 * places**0.5, places / 90), MOST_UPDATES, MOST_WORK / work)
+            epochs = max(1, round(updates / ceil(len(rows) / batch)))
+            Trainer(net, _LOSSES[loss], AdamW(8e-3, weight_decay=0.05), fitting.seed(), clip=1.0).fit(
                 x[rows],
                 y[rows],
                 epochs,
-                size,
+                batch,
                 schedule="one_cycle",
                 max_seconds=fitting.seconds(0.9 / (FOLDS - k)),
                 callbacks=[lambda history, k=k, n=epochs: report((k + len(history) / n) / FOLDS, lambda: "training")],

@@ -41,7 +41,7 @@ from gatework.estimators.forecasting.windows import Origins, WindowShape
 from gatework.network import Network
 
 MOST_ORIGINS = 100_000
-MOST_NUMBERS = 80_000_000  # in the networks' examples
+MOST_NUMBERS = 100_000_000  # in the networks' examples
 FEWEST_ORIGINS = 30  # for a network
 FEW_HORIZONS = 3  # in a history that halves the trust in the networks
 LARGEST_RESIDUAL = 100  # in units of the window's scale
