@@ -32,7 +32,7 @@ class Covariates:
         columns = np.concatenate([s.known[: len(s.values)] for s in panel]).T
         known = [seen if len(seen := column[~np.isnan(column)]) else np.zeros(1) for column in columns]
         centre = np.array([np.quantile(column, 0.5, method="lower") for column in known])
-        spread = np.array([np.ptp(column) or 1 for column in known])
+        spread = np.array([np.ptp(column) or 1.0 for column in known])
         shapes = []
         for i, column in enumerate(known):
             bends = np.unique(np.quantile(column, BENDS, method="lower"))

@@ -63,7 +63,7 @@ def _model(old: Tree) -> Tree:
             "expected the covariates' slopes, the weights and the intervals to agree with the rest of the model"
         )
     kept = np.flatnonzero(np.r_[np.ones(count), adjustment["bent"]])
-    covariates = {name: adjustment[name] for name in ("centre", "spread")}
+    covariates = {name: adjustment[name].astype(float) for name in ("centre", "spread")}
     covariates |= {
         "column": kept % max(count, 1),
         "delay": 0 * kept,

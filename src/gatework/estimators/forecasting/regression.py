@@ -70,11 +70,11 @@ class Regression:
         """
         x, drift, y, kept = self.white_x, self.white_drift, self.white_y, variances[self.active] > 0
         used, errors = self.active[kept], y - self.coefficients[self.active] @ x
-        errors = abs(errors - drift * quantile(errors / np.where(drift, drift, 1), 0.5))
+        errors = abs(errors - drift * _median_slope(drift, errors))
         noise = max(quantile(errors, 0.5) / 0.675, quantile(errors, 0.85) / 2, errors.mean() / 50, 1e-9)
         noise = max(noise, self.lumpy * np.sqrt((errors**2).mean()))
         noise *= np.sqrt(len(errors) / max(len(errors) - self.freedom - 1, 1))
-        weights = np.minimum(1, TOLERANCES[self.lumpy] * noise / np.maximum(errors, 1e-300))
+        weights = 1 / np.maximum(errors / (TOLERANCES[self.lumpy] * noise), 1)
         # Few values weigh less than 1, so their share is taken from a product that is formed only once.
         self._gram = x @ x.T if self._gram is None else self._gram
         lighter = x[np.ix_(kept, weights < 1)] * np.sqrt(1 - weights[weights < 1])
@@ -162,6 +162,14 @@ def learn_priors(regressions: Sequence[Regression], groups: Ints, free: NDArray[
     for each in regressions:
         each.solve(variances)
     return variances
+
+
+def _median_slope(x: Values, y: Values) -> float:
+    """The slope through the origin with the least absolute error."""
+    slopes = y / np.where(x, x, 1)
+    order = np.argsort(slopes)
+    weights = abs(x)[order].cumsum()
+    return float(slopes[order[np.searchsorted(weights, weights[-1] / 2)]])
 
 
 def _spread(x: Values) -> float:
