@@ -147,3 +147,31 @@ def test_the_demo_beats_seasonal_naive_on_the_weeks_that_it_hid(run, tmp_path):
     assert table.iloc[-1, :2].tolist() == ["2001-12-29", 371.5]
     assert abs(table.forecast - table.actual).mean() < abs(table.seasonal_naive - table.actual).mean() / 2
     assert "Keeling" in messages and (tmp_path / "demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_quantiles_parts_and_accuracy_on_request(run, tmp_path):
+    days, rng = pd.date_range("2024-01-01", periods=133), np.random.default_rng(0)
+    fairs = days[[20, 61, 99, 129]]
+    pd.DataFrame({"day": fairs, "name": "fair"}).to_csv("fairs.csv", index=False)
+    units = {"big": 5000 + 900 * days.isin(fairs) + rng.normal(0, 50, 133), "rare": 3 * (rng.random(133) < 0.3)}
+    units["big"][110] = 90_000
+    pd.DataFrame(units, days).rename_axis("day")[:126].to_csv("shops.csv")
+    command = "forecast shops.csv --target big --target rare --horizon 7 --holidays fairs.csv --quantiles 0.1,0.5"
+    table, messages = run(f"{command} --explain parts.csv --accuracy errors.csv --save model")
+    assert table["q0.1"].equals(table.lo80) and table["q0.5"][7:].eq(0).all() and table.forecast[7:].gt(0.5).all()
+    assert table.forecast[:7].round(1).equals(table.forecast[:7])
+    assert "not followed: 'big' 90,000 at 2024-04-20" in messages and "not the median: 'rare'" in messages
+    parts, errors = pd.read_csv("parts.csv"), pd.read_csv("errors.csv")
+    np.testing.assert_allclose(parts.loc[:, "trend":].sum(axis=1), table.forecast)
+    assert parts.holidays[3] == pytest.approx(900, abs=150)
+    assert errors[["series", "values"]].to_numpy().tolist() == [["big", 21], ["rare", 21]]
+    assert errors.bias[0] == pytest.approx(-85_000 / 21, rel=0.02) and errors.mae[1] < 2
+    pd.testing.assert_frame_equal(run("predict model shops.csv --quantiles 0.1,0.5")[0], table)
+    run("forecast sales.csv --horizon 1 --quantiles 0.5 --explain parts.svg --plot plot.svg")
+    assert "network" in (tmp_path / "parts.svg").read_text()
+
+
+def test_bad_quantiles_and_holidays_are_named(run):
+    assert "--quantiles above 0 and below 1" in run("forecast sales.csv --quantiles 10,90", 1)[1]
+    assert "a code such as US" in run("forecast sales.csv --holidays Narnia", 1)[1]
+    assert "would overwrite an input" in run("forecast sales.csv --explain sales.csv", 1)[1]

@@ -22,3 +22,11 @@ def rounded(table: pd.DataFrame, places: pd.Series) -> pd.DataFrame:
     for name in table.columns[table.columns.get_loc("time") + 1 :]:
         table[name] = [round(value, count) + 0.0 for value, count in zip(table[name], places, strict=True)]  # no -0
     return table
+
+
+def rounded_parts(parts: pd.DataFrame, forecast: pd.DataFrame) -> pd.DataFrame:
+    """The parts of a forecast. The trend takes up the rounding, so that they add up to the forecast as it is written."""
+    places = decimals(forecast)
+    parts = rounded(parts, places)
+    parts["trend"] += rounded(forecast, places)["forecast"] - parts.loc[:, "trend":].sum(axis=1)
+    return rounded(parts, places)

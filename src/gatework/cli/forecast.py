@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from gatework.cli.options import (
+    PLOT_FORMATS,
     CellName,
     DataFile,
     DayFirst,
@@ -14,11 +15,13 @@ from gatework.cli.options import (
     MaxSeconds,
     Output,
     Plot,
+    Quantiles,
     Seed,
     Sheet,
     check_destination,
     check_plot,
     halved,
+    read_quantiles,
 )
 from gatework.cli.output import note, shows_progress, write_table
 
@@ -37,14 +40,25 @@ def forecast(
         list[str] | None,
         Option(help="A column known in advance; its future is in rows with no target. Repeat for more.", metavar="COL"),
     ] = None,
+    holidays: Annotated[
+        str | None, Option(help="A code such as US or DE-BY, or a file of dates and names.", metavar="CODE|FILE")
+    ] = None,
     every: Annotated[
         Literal["hour", "day", "week", "month", "quarter", "year"] | None,
         Option(help="Add the rows up for each such period, as a log of sales needs."),
     ] = None,
     aggregate: Annotated[Literal["sum", "mean"], Option(help="How --every combines the rows of a period.")] = "sum",
     absent: Annotated[Literal["zero", "missing"] | None, Option(help="What a date with no row means.")] = None,
+    quantiles: Quantiles = None,
     output: Output = None,
     plot: Plot = None,
+    explain: Annotated[
+        Path | None,
+        Option(help="Write the forecast's parts to this CSV file, or draw them in a picture.", metavar="FILE"),
+    ] = None,
+    accuracy: Annotated[
+        Path | None, Option(help="Write each series' errors on held-out values to this CSV file.", metavar="FILE")
+    ] = None,
     save: Annotated[Path | None, Option(help="Keep the model for `gatework predict`.", metavar="FILE")] = None,
     dayfirst: DayFirst = None,
     encoding: Encoding = None,
@@ -58,16 +72,19 @@ def forecast(
 
     Each value comes with 80% and 95% intervals.
     """
-    destinations = [path for path in (output, plot, save) if path]
+    destinations = [path for path in (output, plot, explain, accuracy, save) if path]
     for path in destinations:
-        check_destination(path, file)
+        check_destination(path, file, *([Path(holidays)] if holidays else []))
     if len({path.resolve() for path in destinations}) < len(destinations):
-        raise ValueError("expected --output, --plot and --save to name different files")
+        raise ValueError("expected --output, --plot, --explain, --accuracy and --save to name different files")
     check_plot(plot)
+    levels = read_quantiles(quantiles)
 
-    from gatework.cli.predictions import forecast_rows
-    from gatework.cli.verdict import held_out_check
+    from gatework.cli.digits import rounded_parts
+    from gatework.cli.predictions import dated_rows, forecast_rows
+    from gatework.cli.verdict import TOO_SHORT, by_series, held_out_rows, verdict
     from gatework.estimators.forecasting.columns import Columns
+    from gatework.estimators.forecasting.explanation import summary
     from gatework.estimators.forecasting.forecaster import Forecaster
     from gatework.estimators.forecasting.periods import Spacing
     from gatework.estimators.forecasting.reading import read_panel
@@ -89,6 +106,7 @@ def forecast(
     note(*panel.notes)
     forecaster = Forecaster(
         horizon or panel.steps_known() or 12,
+        holidays=holidays,
         every=every,
         aggregate=aggregate,
         absent=absent,
@@ -98,12 +116,22 @@ def forecast(
         progress=shows_progress(),
     )
     forecaster.fit(history.frame, time=history.time, target=history.target, series=history.series, known=history.known)
-    result = forecaster.predict()
+    result = forecaster.predict(quantiles=levels)
+    note(*summary(forecaster.findings(history.frame), len(panel.series) > 1))
     if save:
         forecaster.save(save)
     if plot:
         from gatework.cli.plot import plot_forecast
 
         plot_forecast(forecaster.history_, result, plot)
-    note(held_out_check(forecaster, history.frame, panel))
+    if explain and explain.suffix.lower() in PLOT_FORMATS:
+        from gatework.cli.plot import plot_parts
+
+        plot_parts(forecaster.history_, forecaster.explain(), explain)
+    elif explain:
+        write_table(*dated_rows(rounded_parts(forecaster.explain(), result)), explain)
+    rows = held_out_rows(forecaster, history.frame, panel)
+    note(TOO_SHORT if rows is None else verdict(rows))
+    if accuracy and rows is not None:
+        write_table(*by_series(rows), accuracy)
     write_table(*forecast_rows(result), output)

@@ -22,6 +22,7 @@ CellName = Annotated[str | None, Option("--cell", help="A built-in cell, such as
 MaxSeconds = Annotated[float | None, Option(help="A time budget for training.", metavar="S")]
 Output = Annotated[Path | None, Option(help="Write the result to this CSV file.", metavar="FILE")]
 Plot = Annotated[Path | None, Option(help="Draw the forecast in this .png, .svg or .pdf file.", metavar="FILE")]
+Quantiles = Annotated[str | None, Option(help="Quantiles to add to a forecast, such as 0.1,0.9.", metavar="Q,...")]
 
 PLOT_FORMATS = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -39,6 +40,17 @@ def check_destination(path: Path | None, *sources: Path) -> None:
         raise ValueError(f"expected the name of a file in a folder that exists, got {str(path)!r}")
     if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
         raise ValueError(f"writing {str(path)!r} would overwrite an input: choose another name")
+
+
+def read_quantiles(text: str | None) -> list[float]:
+    """Refuse, before any long work, what is no list of levels."""
+    try:
+        levels = [] if text is None else [float(part) for part in text.split(",")]
+    except ValueError:
+        levels = [0]
+    if not all(0 < level < 1 for level in levels):
+        raise ValueError(f"expected --quantiles above 0 and below 1, such as 0.1,0.9, got {text!r}")
+    return levels
 
 
 def check_plot(path: Path | None) -> None:

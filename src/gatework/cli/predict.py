@@ -13,10 +13,12 @@ from gatework.cli.options import (
     Inputs,
     ModelFile,
     Output,
+    Quantiles,
     Series,
     Sheet,
     Time,
     check_destination,
+    read_quantiles,
 )
 from gatework.cli.output import write_table
 
@@ -33,6 +35,7 @@ def predict(
         bool | None, Option("--labelled/--unlabelled", help="Read a UCR file, with or without labels.")
     ] = None,
     spans: Annotated[bool, Option("--spans", help="For a tagger: a row for each span, and not each word.")] = False,
+    quantiles: Quantiles = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
@@ -48,4 +51,4 @@ def predict(
 
     source = Source(file, encoding, decimal, sheet, dayfirst, labelled)
     named = Columns(None, inputs or (), [target] if target else (), ",".join(series or ()) or None, time)
-    write_table(*predictions(model, source, named, spans), output)
+    write_table(*predictions(model, source, named, spans, read_quantiles(quantiles)), output)

@@ -9,10 +9,12 @@ import pandas as pd
 
 import gatework as gw
 from gatework.cli.columns import Columns
+from gatework.cli.digits import decimals, rounded
 from gatework.cli.output import note
 from gatework.cli.queries import Queries, read_queries
 from gatework.cli.source import Source
 from gatework.cli.tagged import read_tagged
+from gatework.estimators.forecasting.explanation import summary
 from gatework.estimators.series.steps import StepModel
 from gatework.estimators.text.whole import StringModel
 from gatework.io import select_history
@@ -22,13 +24,17 @@ Result = tuple[Sequence[str], Iterable[Sequence[Any]]]  # a header and rows
 Column = tuple[str, Iterable[Any]]
 
 
-def predictions(model: Any, source: Source, named: Columns, spans: bool = False) -> Result:
+def predictions(
+    model: Any, source: Source, named: Columns, spans: bool = False, quantiles: Sequence[float] = ()
+) -> Result:
     """Apply any model. The columns that the user `named` replace those that it was trained on."""
     if spans and not isinstance(model, gw.SequenceTagger):
         raise ValueError("expected no --spans, which only a tagger finds")
+    if quantiles and not isinstance(model, gw.Forecaster):
+        raise ValueError("expected no --quantiles, which only a forecaster gives")
     if isinstance(model, gw.Forecaster):
         _allow(named, "--target", "--series", "--time")
-        return _forecast(model, source, named)
+        return _forecast(model, source, named, quantiles)
     if isinstance(model, gw.TextGenerator):
         _allow(named)
         return ["nats per character"], [[f"{model.evaluate(source.text()):.4f}"]]
@@ -42,10 +48,15 @@ def predictions(model: Any, source: Source, named: Columns, spans: bool = False)
 
 
 def forecast_rows(forecast: pd.DataFrame) -> Result:
-    """A forecaster's table. Times that all fall at midnight are written as dates."""
-    if forecast["time"].dtype.kind == "M":
-        forecast = forecast.astype({"time": str})
-    return list(forecast.columns), forecast.itertuples(index=False)
+    """A forecaster's table, with sensible digits."""
+    return dated_rows(rounded(forecast, decimals(forecast)))
+
+
+def dated_rows(table: pd.DataFrame) -> Result:
+    """Times that all fall at midnight are written as dates."""
+    if table["time"].dtype.kind == "M":
+        table = table.astype({"time": str})
+    return list(table.columns), table.itertuples(index=False)
 
 
 def _allow(named: Columns, *options: str) -> None:
@@ -84,7 +95,7 @@ def _names(model: Any, attribute: str, source: Source) -> list[str]:
     return names if is_table and any(map(source.table.has, names)) else []
 
 
-def _forecast(forecaster: Any, source: Source, named: Columns) -> Result:
+def _forecast(forecaster: Any, source: Source, named: Columns, quantiles: Sequence[float]) -> Result:
     """Continue the history in a file. It may name its columns otherwise, except for those known in advance."""
     table, fitted = source.table, forecaster.history_.columns
     known = list(map(str, fitted.known))
@@ -108,7 +119,10 @@ def _forecast(forecaster: Any, source: Source, named: Columns) -> Result:
     note(*history.notes)
     as_fitted = {str(name).casefold(): name for name in (*fitted.target, *fitted.known)}
     frame = history.frame.rename(columns=lambda name: as_fitted.get(name.casefold(), name))
-    return forecast_rows(forecaster.predict(frame, time=history.time, series=history.series))
+    result = forecaster.predict(frame, time=history.time, series=history.series, quantiles=quantiles)
+    findings = forecaster.findings(frame, time=history.time, series=history.series)
+    note(*summary(findings, len(result) > forecaster.horizon_))
+    return forecast_rows(result)
 
 
 def _tags(tagger: Any, sentences: list[list[str]]) -> Result:

@@ -1,5 +1,6 @@
-"""How a forecaster did on held-out values beside seasonal naive, in one line."""
+"""How a forecaster did on held-out values beside seasonal naive."""
 
+from collections.abc import Iterable, Sequence
 from copy import copy
 
 import numpy as np
@@ -10,6 +11,7 @@ from gatework.estimators.forecasting.forecaster import Forecaster
 from gatework.estimators.forecasting.panel import Panel
 
 MANY_VALUES = 10_000  # from which one held-out window says enough, and three would be slow
+TOO_SHORT = "the history is too short to compare the model with seasonal naive on held-out values"
 
 
 def verdict(rows: pd.DataFrame) -> str:
@@ -27,8 +29,19 @@ def verdict(rows: pd.DataFrame) -> str:
     return f"on {len(rows):,} held-out values {comparison}; {coverage}"
 
 
-def held_out_check(forecaster: Forecaster, frame: pd.DataFrame, panel: Panel) -> str:
-    """Refit without the latest values, keeping at least half of the history, and say how that forecast them."""
+def by_series(rows: pd.DataFrame) -> tuple[list[str], Iterable[Sequence[object]]]:
+    """The scores of a detailed backtest for each series, and by how much its forecasts were too high on average."""
+    keys = [name for name in ("series", "target") if name in rows]
+    numbers = rows.groupby(keys, sort=False).ngroup()
+    scores = summarise(rows.assign(window=numbers)).drop(columns=["window", "season"])
+    scores["bias"] = (rows["forecast"] - rows["actual"]).groupby(numbers).mean()
+    scores.iloc[:, 1:] = scores.iloc[:, 1:].map(lambda value: float(f"{value:.4g}"))
+    table = rows[keys].drop_duplicates(ignore_index=True).join(scores)
+    return list(table.columns), table.itertuples(index=False)
+
+
+def held_out_rows(forecaster: Forecaster, frame: pd.DataFrame, panel: Panel) -> pd.DataFrame | None:
+    """Refit without the latest values, keeping at least half of the history, and forecast them if that can be done."""
     lengths = [np.isfinite(series.values).sum() for series in panel.series]
     spare = max(1, int(max(lengths)) // 2)
     horizon = min(forecaster.horizon, spare)
@@ -37,6 +50,6 @@ def held_out_check(forecaster: Forecaster, frame: pd.DataFrame, panel: Panel) ->
     checker = copy(forecaster).set_params(horizon=horizon, max_seconds=budget)
     checker.progress &= windows == 1  # only a long wait deserves another bar
     try:
-        return verdict(checker.backtest(frame, windows, detail=True))
+        return checker.backtest(frame, windows, detail=True)
     except TooShortError:
-        return "the history is too short to compare the model with seasonal naive on held-out values"
+        return None

@@ -65,6 +65,7 @@ def test_a_year_of_53_weeks(rng):
 
 def test_a_yearly_pattern_from_under_two_years(rng):
     assert_forecasts(1000 + 900 * (MONTHS[:26].month == 12), MONTHS[:26], 6, rng, noise=10)
+    assert_forecasts(WAVE[:32], MONTHS[:32], 12, rng, noise=10)
     days = pd.date_range("2022-01-01", periods=680)
     assert_forecasts(100 + 30 * np.sin(np.arange(680) * 2 * np.pi / 365), days, 120, rng)
 
@@ -170,6 +171,11 @@ def test_a_shock_that_ended_is_not_repeated(rng):
     np.testing.assert_allclose(forecaster.predict().forecast, WAVE[-12:], atol=30)
     assert findings(forecaster) == [["shock", MONTHS[63], MONTHS[66]]]
     assert "not repeated: 2020-04-01 to 2020-07-01" in forecaster.describe()
+
+
+def test_a_shock_that_began_within_a_month_and_faded_is_not_repeated(rng):
+    values = WAVE * np.interp(np.arange(84), [61, 62, 63, 69], [1, 0.7, 0.2, 1]) + rng.normal(0, 10, 84)
+    np.testing.assert_allclose(fitted(values, MONTHS, 12).predict().forecast, WAVE[-12:], atol=40)
 
 
 def test_a_daily_shock_that_came_and_went_slowly_is_not_repeated(rng):

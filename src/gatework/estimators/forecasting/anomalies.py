@@ -52,8 +52,9 @@ def repaired(x: Values, seasons: Sequence[int], intermittent: bool = False) -> R
     cycles, settling = _usual_cycles(whole, seasons), settling_time(seasons)
     level, made_up, found = whole - cycles, missing.copy(), []
     _bridge(level, made_up)
-    for width in (1, settling | 1) if 3 < settling < len(x) // 12 else (1,):  # a fall may take days
-        found += _mend_jumps(level, made_up, cycles, width, settling)
+    for width in (1, settling | 1, 3 * settling | 1):  # a fall may take days, and a small one shows only in many values
+        if width == 1 or (settling > 3 and 12 * width < len(x)):
+            found += _mend_jumps(level, made_up, cycles, width, settling)
     if not found:
         return Repair(whole, missing, [])
     return Repair(level + cycles, made_up, sorted(found, key=lambda anomaly: anomaly.first))
@@ -94,10 +95,15 @@ def _mend_jumps(level: Values, made_up: NDArray[np.bool_], cycles: Values, width
     changes = smooth[width:] - smooth[:-width]
     drift = quantile(changes, 0.5) / width
     sizes = abs(changes - drift * width)
-    least = max(_usual(sizes[~made_up[width:]] if width == 1 else sizes), 1e-9 * abs(level).max())
+    seen = sizes[~made_up[width:]] if width == 1 else sizes
+    least = max(min(_usual(seen), 2 * quantile(seen, 0.7) or np.inf), 1e-9 * abs(level).max())
     if sizes.max() <= JUMP * least:
         return []
-    limits = JUMP * (1 + 10 / len(level)) * np.maximum(least, percentile_filter(sizes, 85, 40 * width + 1))
+    limits = (
+        JUMP
+        * (1 + 10 / len(level))
+        * np.maximum(least, 1.5 * percentile_filter(sizes, 70, 40 * width + 1, mode="constant", cval=least / 1.5))
+    )
     if width == 1:  # a peak's height varies from one cycle to the next
         limits += abs(np.diff(cycles)) / 2
     longest = min(len(level) // 3, 24 if settling == 3 else 26 * settling)
@@ -111,15 +117,23 @@ def _mend_jumps(level: Values, made_up: NDArray[np.bool_], cycles: Values, width
         if abs(away[0]) < limit / 2:
             continue
         back = np.sign(away[0]) * away < limit / 3
-        if back.any() or step == len(level) - 1:
+        back[max(0, len(level) - step - width // 2) :] = False  # there the median sees the past twice
+        if back.any() or first == len(level) - 1:
             done = step + (int(back.argmax()) if back.any() else 1)
+            if done > step + 1 and first > 3:  # a shock often begins within a step, and fades
+                side = np.sign(away[0]) * (flat[first - 1 :][: done - first + 4] - np.median(flat[first - 4 : first]))
+                beyond = np.append(side > limit / 4, False)
+                first, done = (
+                    first - int(beyond[0]),
+                    min(done + int(beyond[done - first + 1 :].argmin()), len(level) - 1),
+                )
             stop = min(done + width // 2, len(level))
             made_up[first:stop], flat[first:done] = True, flat[first - 1]
             found.append(Anomaly("outlier" if stop - first == 1 else "shock", first, stop - 1))
         elif step < 3:
             made_up[:step] = True
             found.append(Anomaly("outlier", 0, step - 1))
-        elif len(away) >= min(settling, longest):
+        elif len(away) >= min(max(3, settling // 2 + 1), longest):
             after = np.median(flat[step : step + 2 * settling])
             shift = after - np.median(flat[max(0, first - settling) : first])
             if (after - np.median(flat[max(0, first - longest) : first])) / (shift or np.inf) < 0.5:

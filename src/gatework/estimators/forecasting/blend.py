@@ -59,7 +59,7 @@ def choose_weights(errors: Floats, loss: Loss, evidence: float) -> Values:
         return np.array([mean_loss(total + row, loss) for row in errors])
 
     alone = losses(0)
-    tied = alone <= alone.min() * (1 + evidence**-0.5)
+    tied = alone <= alone.min() * (1 + evidence**-0.5 * (1 if loss == "mae" else 0.02))  # no rule foresees lumps
     votes = SHARED_VOTES * tied / tied.sum()
     for _ in range(min(int(evidence**0.5), MOST_GREEDY_VOTES)):
         votes[losses(votes.astype(np.float32) @ errors).argmin()] += 1

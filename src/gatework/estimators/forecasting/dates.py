@@ -40,7 +40,7 @@ class Dates:
     """What defines the features of a time, beside the calendar."""
 
     days: float  # in one step; 0 if there are no dates, or none that matter
-    yearly: bool  # whether more than a year was seen
+    yearly: bool  # whether more than a year was seen, which is not among the seasons that rules repeat
     seasons: Sequence[int]
     holidays: Holidays
     busy: Values  # (profile, phase): how far a day's effect reaches each step of the week, as weekends feel no holiday
@@ -105,15 +105,16 @@ class Dates:
         else:
             yield Group("calendar", _one_hot(weekday, 7)), False  # trading days
             yield Group("calendar", _one_hot(0 * weekday, 1, weekday < 5)), False
-        if self.yearly and self.days < 14:
-            for harmonics in HARMONICS:
+        if self.yearly:
+            for harmonics in HARMONICS if self.days < 14 else (range(1, 3),):
                 angles = 2 * np.pi * np.outer(days / YEAR, harmonics)
                 waves = sparse.csr_array(np.hstack([np.sin(angles), np.cos(angles)]) / np.tile(harmonics, 2))
                 yield Group("season", waves), harmonics is HARMONICS[0]
                 if harmonics is HARMONICS[0] and self.days <= 1:  # the week's pattern may change through the year
                     yield Group("season", _by_weekday(waves, weekday), free=False), False
+        if self.yearly and self.days < 14:
             yield Group("season", _one_hot(month, 12)), False
-            yield Group("season", _one_hot(4 * month + np.minimum(day // 8, 3), 48), once=False), False
+            yield Group("season", _one_hot(4 * month + np.minimum(day // 8, 3), 48), once=False, free=False), False
             yield Group("calendar", _one_hot(31 * month + day, 372), once=False), True
         if self.holidays:
             named = list(self.holidays.values())

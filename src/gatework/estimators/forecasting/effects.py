@@ -55,7 +55,7 @@ class Effects:
         covariates = Covariates.choose(spread_over(panel, MOST_POOLED), min(seasons, default=0))
         start, mean, x = _mean_series(spread_over(panel, MOST_POOLED), covariates, calendar.year)
         days, year = days_in_step(calendar), calendar.year
-        yearly = bool(days) and len(mean) > 1.05 * year
+        yearly = bool(days) and len(mean) > 1.05 * year and round(year) not in seasons
         cycles = sorted({*seasons, round(year)} if yearly and days >= 14 else seasons)
         dates = Dates(days, yearly, cycles, holidays, _profiles(mean, start, calendar, seasons))
         groups = dates.groups(calendar, start + np.arange(len(mean)))

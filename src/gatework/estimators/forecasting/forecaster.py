@@ -117,7 +117,8 @@ class Forecaster(Estimator):
 
         A kind is "outlier", "shock", "shift", "stopped" or "intermittent". The value is the one at `first`.
         """
-        panel = self._continued(history, None, time, series)
+        check_is_fitted(self)
+        panel = self.history_ if history is None else read_history(self.history_, history, time, series)
         return findings_table(self.model_, panel)
 
     def backtest(

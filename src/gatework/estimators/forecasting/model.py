@@ -22,7 +22,7 @@ from gatework.estimators.forecasting.corrector import (
     outputs,
 )
 from gatework.estimators.forecasting.dates import days_in_step
-from gatework.estimators.forecasting.demand import order_sizes, steps_stopped, while_active
+from gatework.estimators.forecasting.demand import is_intermittent, order_sizes, steps_stopped, while_active
 from gatework.estimators.forecasting.holidays import Holidays
 from gatework.estimators.forecasting.intervals import (
     BANDS,
@@ -93,7 +93,9 @@ class ForecastModel:
     ) -> Self:
         """Learn to forecast `horizon` times, which holidays may spread over more steps of the calendar's grid."""
         seasons, horizon = find_seasons([s.values for s in panel], calendar.seasons), calendar.reach(horizon)
-        if 0 < days_in_step(calendar) < 14:  # the year is then no whole number of steps, and is among the effects
+        if (
+            by_date := 0 < days_in_step(calendar) < 14
+        ):  # the year is then no whole number of steps, and is among the effects
             seasons = tuple(season for season in seasons if abs(season / calendar.year - 1) > 0.02)
         panel = [replace(s, known=s.known[: len(s.values)]) for s in panel]
         spare = clock.spare_steps(calendar) if clock.follows_clock(panel, calendar, seasons) else 0
@@ -101,11 +103,12 @@ class ForecastModel:
             panel, calendar, _ = clock.on_clock(panel, calendar, horizon)
         signed, panel = [s.name for s in panel if is_signed(s.values)], [while_active(s, seasons) for s in panel]
         year = calendar.year if calendar.year < 400 else 0
+        if 2 * sum(is_intermittent(s.values, seasons) for s in panel) > len(panel):
+            year *= 2  # the mean of rare demand takes longer to show
         shape = WindowShape.choose(horizon + spare, seasons, max(len(s.values) for s in panel), year)
 
-        adjustment, adjusted = Adjustment.fit(
-            log_is_better(panel, shape, fitting.rng), panel, calendar, seasons, holidays
-        )
+        log = log_is_better(panel, shape, by_date or bool(panel[0].known.size), fitting.rng)
+        adjustment, adjusted = Adjustment.fit(log, panel, calendar, seasons, holidays)
         weights = choose_blend(panel, adjusted, shape, fitting.rng)
         targets = [a.targets for a in adjusted]
         origins, places = Origins.sample(targets, shape, _most_origins(shape, adjustment, fitting), fitting.rng)

@@ -143,7 +143,8 @@ def learn_priors(regressions: Sequence[Regression], groups: Ints, free: NDArray[
 
     variances: Values = (sizes > 1e-20) * spread**2 * by_group(sizes > 1e-20) / np.maximum(by_group(sizes), 1e-20)
     alone = np.zeros(len(groups), bool)
-    for round_ in range(ROUNDS):
+    round_ = 0
+    for _ in range(2 * ROUNDS):
         for each in regressions if round_ in REVIEWS else ():
             each.review(variances, alone)
         coefficients, determined, precision = np.stack([each.solve(variances) for each in regressions], axis=1)
@@ -151,6 +152,7 @@ def learn_priors(regressions: Sequence[Regression], groups: Ints, free: NDArray[
             return variances
         squares, freedom = (coefficients**2).sum(0), determined.sum(0) + 1e-300
         own = squares / freedom
+        before = alone.sum()
         alone |= free & (own > variances * OUTSTANDING ** (len(regressions) ** -0.25))
         updated = np.where(alone, own, by_group(squares * ~alone) / (by_group(freedom * ~alone) + 1e-300))
         explained = (coefficients**2 * precision).sum(0)
@@ -158,7 +160,10 @@ def learn_priors(regressions: Sequence[Regression], groups: Ints, free: NDArray[
         explained, evidence = (np.where(alone, each, by_group(each * ~alone)) for each in (explained, evidence))
         # Of two groups that say the same, neither has evidence beside the other, but both explain much.
         proven = (evidence > LEAST_EVIDENCE) | (explained > 10 * LEAST_EVIDENCE + 5 * by_group(freedom))
-        variances = updated * (variances > 0) * (proven if round_ >= ROUNDS - 2 else (explained > 1) | (round_ < 1))
+        variances = updated * (variances > 0) * (proven | (round_ < ROUNDS - 2))
+        round_ += round_ != REVIEWS[0] + 1 or alone.sum() == before  # one large effect can hide another
+        if round_ == ROUNDS:
+            break
     for each in regressions:
         each.solve(variances)
     return variances

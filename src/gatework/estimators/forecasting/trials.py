@@ -11,7 +11,7 @@ from gatework.estimators.forecasting.adjustment import Adjusted, Adjustment, all
 from gatework.estimators.forecasting.blend import Loss, choose_weights, each_rule, mean_loss, rule_count, stage_shares
 from gatework.estimators.forecasting.calendar import Calendar
 from gatework.estimators.forecasting.cycles import filled
-from gatework.estimators.forecasting.rules import STEADY_MEAN
+from gatework.estimators.forecasting.rules import MEDIAN_SPANS, STEADY_MEAN
 from gatework.estimators.forecasting.series import Series, Values, spread_over
 from gatework.estimators.forecasting.times import Ints
 from gatework.estimators.forecasting.windows import Origins, WindowShape
@@ -24,8 +24,11 @@ STAGES = 3  # of the horizon, each with weights of its own
 LOSSES: tuple[Loss, Loss] = ("mae", "mse")  # for steady and intermittent demand, whose median is a useless zero
 
 
-def log_is_better(panel: Sequence[Series], shape: WindowShape, rng: np.random.Generator) -> bool:
-    """Whether the rules do better on logarithms. Dates take long to learn, and are left out of this trial."""
+def log_is_better(panel: Sequence[Series], shape: WindowShape, has_effects: bool, rng: np.random.Generator) -> bool:
+    """Whether the rules do better on logarithms. Dates take long to learn, and are left out of this trial.
+
+    In a near tie logarithms win if there are effects, which mostly multiply, and else lose, as their trends compound.
+    """
     panel, undated = spread_over(panel, MOST_VALUES), Calendar()
     if 2 * sum(allows_log(s.values) for s in panel) <= len(panel):
         return False
@@ -41,7 +44,7 @@ def log_is_better(panel: Sequence[Series], shape: WindowShape, rng: np.random.Ge
         errors = _where(_rule_errors(panel, adjusted, origins, shape, steps), judged)
         weights = choose_weights(errors, "mae", max(places, 1) / shape.horizon)
         losses.append(mean_loss(weights.astype(np.float32) @ errors, "mae"))
-    return losses[1] < losses[0]
+    return losses[1] < losses[0] * (1.01 if has_effects else 0.99)
 
 
 def choose_blend(
@@ -57,11 +60,12 @@ def choose_blend(
             weights[kind, STEADY_MEAN] = 1
             continue
         evidence = max(places * cases.any(1).sum() / max(1, len(cases)), 1) / shape.horizon  # in separate horizons
-        whole = choose_weights(_where(errors, cases), loss, evidence)
+        rules = slice(-len(MEDIAN_SPANS) if kind else None)  # medians would bias a mean
+        whole = choose_weights(_where(errors[rules], cases), loss, evidence)
         for stage, share in enumerate(stage_shares(shape.horizon, STAGES)[:, steps]):
-            within = _where(errors, cases & (share >= 0.5))
+            within = _where(errors[rules], cases & (share >= 0.5))
             own = choose_weights(within, loss, evidence) if within.size else whole
-            weights[kind, :, stage] = whole + (own - whole) * evidence / (evidence + 30)
+            weights[kind, rules, stage] = whole + (own - whole) * evidence / (evidence + 30)
     return weights
 
 
