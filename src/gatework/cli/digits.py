@@ -25,7 +25,7 @@ def rounded(table: pd.DataFrame, places: pd.Series) -> pd.DataFrame:
 
 
 def rounded_parts(parts: pd.DataFrame, forecast: pd.DataFrame) -> pd.DataFrame:
-    """The parts of a forecast. The trend takes up the rounding, so that they add up to the forecast as it is written."""
+    """The parts of a forecast. The trend takes up the rounding, so that they add up to the written forecast."""
     places = decimals(forecast)
     parts = rounded(parts, places)
     parts["trend"] += rounded(forecast, places)["forecast"] - parts.loc[:, "trend":].sum(axis=1)

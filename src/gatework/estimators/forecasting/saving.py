@@ -63,7 +63,7 @@ def check(model: ForecastModel, history: Panel, horizon: int) -> None:
     _require("the networks", model.networks or not (model.trust or model.spread_trust))
     for net in model.networks:
         _require("the networks' inputs", net.model.features == frames_shape(shape, effects.driver_count)[1])
-        _require("the networks' outputs", net.model.graph.outputs["y"].width in (shape.horizon, 3 * shape.horizon))
+        _require("the networks' outputs", net.model.graph.outputs["y"].size in (shape.horizon, 3 * shape.horizon))
     _check_effects(effects, history)
     _require("the times of the series", len(history.last) == len(history.series))
     for s in history.series:
