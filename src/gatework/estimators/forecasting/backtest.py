@@ -74,7 +74,9 @@ def _forecast_window(
         return None
     model = fit(list(pasts.values()))
     histories = [filled(pasts[i].values, model.shape.seasons) for i in scored]
-    season = season or min(model.shape.seasons or [1], key=lambda m: _naive_error(histories, m, horizon))
+    is_yearly = "season" in model.adjustment.effects.counts(calendar)[1]
+    seasons = [*model.shape.seasons, *([round(calendar.year)] if is_yearly else [])]
+    season = season or min(seasons or [1], key=lambda m: _naive_error(histories, m, horizon))
     bands = model.forecast(model.outlooks([pasts[i] for i in scored], calendar))[:, :, :horizon]
     columns = {
         "owner": np.repeat(scored, horizon),
