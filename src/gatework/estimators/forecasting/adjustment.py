@@ -12,6 +12,7 @@ from gatework.estimators.forecasting.cycles import filled
 from gatework.estimators.forecasting.demand import is_intermittent
 from gatework.estimators.forecasting.effects import Effects
 from gatework.estimators.forecasting.holidays import Holidays
+from gatework.estimators.forecasting.pooling import fit_effects
 from gatework.estimators.forecasting.series import Series, Values, quantile
 
 LARGEST_LOG = 700  # whose exponential is finite
@@ -58,7 +59,7 @@ class Adjustment:
         """Learn the effects, and adjust the series by them as if each part of the past were yet to come."""
         units = {s.name: _size(s.values) for s in panel if not (log and allows_log(s.values))}
         relative = [replace(s, values=s.values / units[s.name] if s.name in units else _log(s.values)) for s in panel]
-        effects, slack = Effects.fit(relative, calendar, seasons, holidays)
+        effects, slack = fit_effects(relative, calendar, seasons, holidays)
         adjustment = cls(log, effects, units)
         adjusted = list(adjustment.apply(panel, calendar, seasons, 0))
         for s, each in zip(panel, adjusted, strict=True):
