@@ -48,6 +48,37 @@ def reused():
     return chain([dense, dense])
 
 
+def attending():
+    x = keras.Input((None, 3))
+    y = L.BatchNormalization()(L.Conv1D(4, 3, padding="causal", dilation_rate=2, activation="gelu")(x))
+    y = L.LayerNormalization()(L.Add()([y, L.Conv1D(4, 4, padding="same", groups=2)(L.ReLU(2.0, 0.1)(y))]))
+    y = L.Bidirectional(L.LSTM(4, return_sequences=True), merge_mode="sum")(y)
+    pooled = keras.ops.sum(y * L.Softmax(axis=1)(L.Dense(1)(y)), axis=1)
+    return keras.Model(x, L.Concatenate()([pooled, L.GRU(2, go_backwards=True)(y)]))
+
+
+def encoding():
+    x = keras.Input((None, 3))
+    _, h, c = L.LSTM(4, return_state=True)(x)
+    y = L.LSTM(4, return_sequences=True)(x, initial_state=[h, c])
+    return keras.Model(x, L.TimeDistributed(keras.Sequential([L.Dense(3), L.Activation("softmax")]))(y))
+
+
+@pytest.mark.parametrize("make", [branching, reused, attending, encoding])
+def test_branches(make, rng):
+    model, x = make(), rng.normal(size=(2, 6, 3)).astype("float32")
+    model.set_weights([rng.uniform(0.5 if "var" in w.name else -0.8, 0.8, w.shape) for w in model.weights])
+    assert_allclose(gw.from_keras(model)(x), model(x).detach(), atol=1e-5)
+
+
+def test_several_inputs_and_heads(rng):
+    x, word, site = keras.Input((None, 3), name="x"), keras.Input((None,), name="word"), keras.Input((2,), name="site")
+    y = L.GRU(4)(L.Concatenate()([x, L.Embedding(5, 2)(word)]), initial_state=L.Dense(4)(site))
+    model = keras.Model([x, word, site], [L.Dense(2)(y), L.Dense(1, "sigmoid")(y)])
+    data = {"x": rng.normal(size=(2, 6, 3)), "word": rng.integers(0, 5, (2, 6)), "site": rng.normal(size=(2, 2))}
+    assert_allclose(gw.from_keras(model)(data), keras.ops.hstack(model(list(data.values()))).detach(), atol=1e-5)
+
+
 def called(layer, *args, **kwargs):
     x = keras.Input((5, 3), batch_size=2)
     return keras.Model(x, layer(x, *args, **kwargs))
@@ -70,19 +101,17 @@ def test_a_model_inside_another_and_layers_that_other_models_share(rng):
     ("make", "named"),
     [
         (lambda: called(L.GRU(4), initial_state=[keras.ops.ones((2, 4))]), "initial_state"),
-        (lambda: called(L.GRU(4), [keras.ops.ones((2, 4))]), "further argument 1"),
+        (lambda: called(L.GRU(4), [keras.ops.ones((2, 4))]), "initial_state"),
         (lambda: called(L.GRU(4), mask=keras.ops.eye(2, 5, dtype="bool")), "mask"),
         (lambda: called(L.Dropout(0.5), training=True), "training"),
         (patched, "a call of its own"),
-        (lambda: chain([L.Conv1D(2, 2)]), "Conv1D"),
-        (lambda: chain([L.GRU(2, go_backwards=True)]), "go_backwards"),
-        (lambda: chain([L.GRU(2, "gelu")]), "gelu"),
-        (lambda: chain([L.Bidirectional(L.GRU(2), merge_mode="sum")]), "merge_mode"),
+        (lambda: chain([L.Conv1D(2, 2)]), "each step a result"),
+        (lambda: chain([L.UpSampling1D()]), "UpSampling1D"),
+        (lambda: chain([L.GRU(2, go_backwards=True, return_sequences=True)]), "in their order"),
+        (lambda: chain([L.GRU(2, "tanh_shrink")]), "tanh_shrink"),
         (lambda: chain([L.Embedding(4, 2, mask_zero=True)], (None,)), "mask_zero"),
         (lambda: chain([L.Dense(4, lora_rank=2)]), "lora"),
         (lambda: keras.Sequential([L.GRU(2)]), "no weights yet"),
-        (branching, "only the one before"),
-        (reused, "used once"),
     ],
 )
 def test_what_cannot_be_imported_is_named(make, named):

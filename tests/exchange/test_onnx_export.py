@@ -8,7 +8,6 @@ from onnxruntime import InferenceSession
 
 import gatework as gw
 from gatework.exchange.onnx_writer import OPERATORS
-from gatework.graph import Op
 from gatework.graph.primitives import ELEMENTWISE
 
 
@@ -71,10 +70,6 @@ def test_state_continues_a_sequence(case, exported, tmp_path):
 def test_an_export_imports_again(case, options, tmp_path):
     net, draw, _ = case
     gw.to_onnx(net, tmp_path / "net.onnx", lengths=options, state=options and not net.programs.runs_backward)
-    if any(len(node.shape) > 1 and node.axes.names for node in net.model.graph.find(Op.RESHAPE)):
-        with pytest.raises(ValueError, match="cannot import"):
-            gw.from_onnx(tmp_path / "net.onnx")
-        return
     again, x = gw.from_onnx(tmp_path / "net.onnx"), draw(3, 5)
     assert_allclose(again(x, [5, 2, 3]), net(x, [5, 2, 3]), atol=1e-6)
     assert (again.frozen, again.model.fixed, again.model.layers) == (net.frozen, net.model.fixed, net.model.layers)

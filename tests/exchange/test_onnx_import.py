@@ -137,6 +137,7 @@ def test_the_first_step_of_padded_sequences_against_onnx_runtime(rng, tmp_path):
 
 def beside_one_without_lengths(model):
     model.graph.node.append(helper.make_node("GRU", ["X", "W", "R"], ["", "other"], hidden_size=4))
+    model.graph.output.append(helper.make_empty_tensor_value_info("other"))
     return model
 
 
@@ -145,14 +146,13 @@ def beside_one_without_lengths(model):
     [
         (lambda rng: with_step(-1, single("GRU", rng)), "sequence_lens may pad"),
         (lambda rng: beside_one_without_lengths(single("GRU", rng)), "sequence_lens, or none"),
-        (lambda rng: single("GRU", rng, extra={"h": np.ones((1, 1, 4))}), "initial_h"),
-        (lambda rng: single("GRU", rng, extra={"spare": np.ones(2)}), "'spare' unused"),
+        (lambda rng: single("GRU", rng, extra={"h": np.ones((1, 1, 5))}), "shapes that broadcast"),
         (lambda rng: single("GRU", rng, extra={"R": np.ones((1, 12, 5))}), r"R of shape \(1, 12, 4\)"),
         (lambda rng: single("GRU", rng, input_forget=1), "input_forget"),
         (lambda rng: single("RNN", rng, activations=["Gelu"]), "Gelu"),
         (lambda rng: single("RNN", rng, activation_alpha=[0.1]), "activation_alpha"),
         (lambda rng: followed_by("Tan", single("RNN", rng), 0), "Tan"),
-        (lambda rng: followed_by("Tanh", single("RNN", rng), 1), "'later' unused"),
+        (lambda rng: followed_by("Tanh", single("RNN", rng, first="Y_h"), 1), "'later' both pooled, or neither"),
     ],
 )
 def test_what_cannot_be_imported_is_named(make, named, rng, tmp_path):

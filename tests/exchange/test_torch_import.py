@@ -37,6 +37,14 @@ def test_a_list_of_modules_has_their_outputs_and_gradients():
     assert_allclose(gradients["1.U.h"], rnn.weight_hh_l0.grad, atol=1e-5)
 
 
+def test_a_list_may_hold_any_of_pytorchs_own_layers():
+    torch.manual_seed(0)
+    rnn, head = nn.GRU(3, 4, batch_first=True), nn.Sequential(nn.LayerNorm(4), nn.ReLU(), nn.Linear(4, 2))
+    net, x = gw.from_torch([rnn, head]), torch.randn(2, 5, 3)
+    assert_allclose(net(x.numpy()), head(rnn(x)[0]).detach(), atol=1e-5)
+    assert list(net.params)[-4:] == ["1.weight", "1.bias", "3.W.y", "3.b.y"]
+
+
 class Doubled(nn.Linear):
     def forward(self, x):
         return 2 * super().forward(x)
@@ -77,7 +85,7 @@ def test_a_hook_on_every_module_is_refused_until_it_is_removed():
         (altered(lambda m: m.register_forward_pre_hook(lambda m, x: 2 * x[0])), "Sequential, which has forward hooks"),
         (altered(lambda m: setattr(m[0], "forward", torch.relu)), "Linear, which has a forward"),
         (Called(2, 2), "Called"),
-        ([nn.GRU(2, 2), nn.LayerNorm(2)], "LayerNorm"),
+        ([nn.GRU(2, 2), nn.Softshrink()], "softshrink"),
         (Doubled(2, 2), "Doubled"),
         (Skipping(nn.Linear(2, 2)), "Skipping"),
         ("model.pt", "got str"),

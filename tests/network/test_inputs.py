@@ -158,8 +158,7 @@ def test_onnx(net, data, tmp_path):
     feed = {name: value.astype("float32" if name != "word" else "int64") for name, value in data.items()}
     [y] = InferenceSession(tmp_path / "net.onnx").run(None, feed | {"lengths": np.array(LENGTHS)})
     assert_close(y, net(data, LENGTHS))
-    with pytest.raises(ValueError, match="one input"):
-        gw.from_onnx(tmp_path / "net.onnx")
+    assert_close(gw.from_onnx(tmp_path / "net.onnx")(data, LENGTHS), y)
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")

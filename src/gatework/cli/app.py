@@ -11,6 +11,7 @@ from gatework.cli.demo import demo
 from gatework.cli.export import export
 from gatework.cli.forecast import forecast
 from gatework.cli.generate import generate
+from gatework.cli.importing import import_
 from gatework.cli.inspect import inspect
 from gatework.cli.output import note
 from gatework.cli.predict import predict
@@ -24,6 +25,7 @@ app = typer.Typer(
 )
 for command in (demo, forecast, train, predict, generate, inspect, export):
     app.command()(command)
+app.command("import")(import_)
 
 
 def main(args: Sequence[str] | None = None) -> int:

@@ -1,6 +1,9 @@
 """The activations that other frameworks have besides ours. Their defaults are those of ONNX."""
 
+from math import pi
+
 from gatework.graph import Op
+from gatework.language import functions
 from gatework.language.functions import exp, maximum, minimum, tanh
 from gatework.language.vec import Vec, combine
 
@@ -43,3 +46,25 @@ def elu(v: Vec, alpha: float = 1) -> Vec:
 def softsign(v: Vec) -> Vec:
     """v / (1 + |v|)."""
     return v / (1 + abs(v))
+
+
+def selu(v: Vec, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Vec:
+    """elu, scaled to keep a mean of zero and a variance of one."""
+    return gamma * elu(v, alpha)
+
+
+def gelu(v: Vec, approximate: str = "none") -> Vec:
+    """Exact, or by way of tanh."""
+    if approximate == "none":
+        return functions.gelu(v)
+    return 0.5 * v * (1 + tanh((2 / pi) ** 0.5 * (v + 0.044715 * v * v * v)))
+
+
+def hard_swish(v: Vec) -> Vec:
+    """silu, with straight lines for its sigmoid."""
+    return v * hard_sigmoid(v, 1 / 6)
+
+
+def mish(v: Vec) -> Vec:
+    """v * tanh(softplus(v))."""
+    return v * tanh(functions.softplus(v))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gatework.exchange import activations as extra
-from gatework.exchange.assembly import Part
 from gatework.exchange.gates import ONNX_ORDER, Kind, Stacked, stack, unstack
-from gatework.exchange.onnx_values import expect
+from gatework.exchange.tensors.builder import Part
+from gatework.exchange.tensors.values import expect
 from gatework.exchange.variants import Function, choose_cell
 from gatework.graph.primitives import BACKWARD, FORWARD
 from gatework.language.functions import relu, sigmoid, softplus, tanh

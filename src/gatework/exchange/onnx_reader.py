@@ -1,291 +1,361 @@
-"""Translate ONNX nodes to a graph, one operator at a time."""
+"""ONNX's operators as tensor ops."""
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from math import prod
+from re import fullmatch
 from typing import Any, cast, get_args
 
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from gatework.exchange import onnx_values as layout
-from gatework.exchange.assembly import Part
+from gatework.exchange import activations
 from gatework.exchange.gates import Kind
 from gatework.exchange.onnx_cells import ACTIVATIONS, read_cells
-from gatework.exchange.onnx_values import (
-    DIRECTION,
-    FIRST,
-    SECOND,
-    UNIT,
-    WIDTH,
-    Extra,
-    Flow,
+from gatework.exchange.onnx_writer import UNNAMED
+from gatework.exchange.tensors import arithmetic as A, layout as L, windows
+from gatework.exchange.tensors.builder import Builder
+from gatework.exchange.tensors.values import (
+    Free,
+    Size,
     Stored,
+    Tensor,
     Value,
+    check_size,
+    computed,
     constant,
     expect,
-    vectors,
+    replaced,
+    static,
+    stepwise,
+    stored,
+    uniform,
 )
-from gatework.exchange.onnx_writer import ARRAY, OPERATORS
-from gatework.graph import Node, Op, Type, ops
+from gatework.exchange.tensors.windows import Window
+from gatework.graph import Axes, Op, ops
 from gatework.graph.primitives import BACKWARD, FORWARD, Delay
 from gatework.graph.walk import postorder
-from gatework.language.cell import Cell
-from gatework.language.functions import softmax
-from gatework.language.scope import Scope, Signal
-from gatework.language.vec import apply
+from gatework.language import functions
 
-MAX_CONSTANT = 2**28
-OPS = {theirs: ours for ours, theirs in OPERATORS.items()} | {"Sum": Op.ADD}
+MAX_OPERATORS = 50_000
 RECURRENT_INPUTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
-RESERVED = ("x", "y", "state", "next_state", "lengths")  # a network's own names for its inputs and outputs
-REARRANGING = ("Identity", "Transpose", "Squeeze", "Unsqueeze", "Slice", "Expand")
+MISREAD = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)  # what a malformed node may cause
+
+
+def _ints(value: Any, default: Any = None) -> Any:
+    """A list that is an input in later opsets, and an attribute in earlier ones."""
+    return default if value is None else constant(value).ravel().tolist()
+
+
+def _reduction(how: str, before: Callable[..., Value] | None = None, after: Callable[..., Value] | None = None) -> Any:
+    def operator(x: Value, given: Any = None, *, axes: Any = None, keepdims: int = 1, **rest: int) -> Value:
+        x, axes = before(x) if before else x, _ints(given, axes)
+        x = A.reduce(how, x, axes, bool(keepdims)) if axes or not rest.get("noop_with_empty_axes") else x
+        return after(x) if after else x
+
+    return operator
+
+
+def _activation(function: Callable[..., Any]) -> Callable[..., Value]:
+    return lambda x, **attributes: A.activate(partial(function, **attributes), x)
+
+
+# Each takes an operator's inputs, and as keywords the attributes that it supports. So do the reader's methods.
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(A, name.lower()) for name in ("Add", "Sub", "Mul", "Exp", "Log", "Sqrt", "Sin", "Cos", "Erf")},
+    **{name: getattr(A, name.lower()) for name in ("Less", "Equal", "Where", "MatMul")},
+    **{f"Reduce{how.title()}": _reduction(how) for how in ("sum", "mean", "max", "min")},
+    "ReduceProd": _reduction("prod", lambda x: stored(constant(x))),
+    "ReduceSumSquare": _reduction("sum", lambda x: A.mul(x, x)),
+    "ReduceL1": _reduction("sum", A.absolute),
+    "ReduceL2": _reduction("sum", lambda x: A.mul(x, x), A.sqrt),
+    "GlobalAveragePool": lambda x: A.reduce("mean", x, range(2, len(x.shape))),
+    "GlobalMaxPool": lambda x: A.reduce("max", x, range(2, len(x.shape))),
+    "Abs": A.absolute,
+    "Neg": A.negative,
+    "Not": A.logical_not,
+    "Pow": A.power,
+    "And": A.minimum,
+    "Or": A.maximum,
+    "Reciprocal": lambda x: A.div(1.0, x),
+    "Sign": lambda x: A.sub(A.mul(A.less(0.0, x), 1.0), A.less(x, 0.0)),
+    "Greater": lambda a, b: A.less(b, a),
+    "GreaterOrEqual": lambda a, b: A.logical_not(A.less(a, b)),
+    "LessOrEqual": lambda a, b: A.logical_not(A.less(b, a)),
+    "Sum": lambda *values: reduce(A.add, values),
+    "Max": lambda *values: reduce(A.maximum, values),
+    "Min": lambda *values: reduce(A.minimum, values),
+    "Mean": lambda *values: A.div(reduce(A.add, values), float(len(values))),
+    "Clip": lambda x, low=None, high=None, *, min=None, max=None: A.clip(x, low or min, high or max),
+    "PRelu": lambda x, slope: A.where(A.less(x, 0.0), A.mul(x, slope), x),
+    "Gelu": _activation(activations.gelu),
+    "Selu": _activation(activations.selu),
+    "Mish": _activation(activations.mish),
+    "Swish": _activation(functions.silu),
+    "HardSwish": _activation(activations.hard_swish),
+    "Einsum": lambda *values, equation: A.einsum(equation, *values),
+    "Identity": lambda x: x,
+    "Dropout": lambda x, rate=None, training=None, **_: (
+        expect(not (training and uniform(training)), "no training") or x
+    ),
+    "Shape": lambda x, *, start=0, end=None: stored(np.array(x.shape[start:end], object)),
+    "Size": lambda x: stored(np.prod(np.array(x.shape, object))),
+    "Transpose": lambda x, *, perm=None: L.transpose(x, perm),
+    "Squeeze": lambda x, given=None, *, axes=None: L.squeeze(x, _ints(given, axes)),
+    "Unsqueeze": lambda x, given=None, *, axes=None: L.unsqueeze(x, *_ints(given, axes)),
+    "Flatten": lambda x, *, axis=1: L.flatten(L.flatten(x, axis, len(x.shape)), 0, -1),
+    "Concat": lambda *values, axis: L.concat(values, axis),
+    "Expand": lambda x, shape: L.expand(x, _ints(shape)),
+    "Tile": lambda x, counts: L.tile(x, _ints(counts)),
+    "ConstantOfShape": lambda shape, *, value=0.0: L.expand(stored(np.reshape(value, ())), _ints(shape)),
+    "InstanceNormalization": lambda x, gain, bias, *, epsilon=1e-5: A.group_norm(x, x.shape[1], gain, bias, epsilon),
+}
+
+
+def reads(node: NodeProto) -> list[str]:
+    """The names that a node reads, in its subgraphs too."""
+    inner = (name for each in node.attribute for child in each.g.node for name in reads(child))
+    return [name for name in (*node.input, *inner) if name]
+
+
+def weight(name: str, array: Any) -> Stored:
+    """A stored tensor. Numbers that stand alone, whole numbers and what `to_onnx` marks so are not for training."""
+    array = np.asarray(array)
+    expect(array.dtype.kind in "fiub" or array.dtype.name == "bfloat16", f"{name!r} to hold real numbers")
+    if array.dtype.kind in "iub":
+        return Stored(array)
+    return Stored(array.astype(np.float32, copy=False), name * bool(array.ndim and not name.startswith(UNNAMED)))
 
 
 class Reader:
-    """Holds what each tensor stands for, and collects the parameters.
+    """Gives each tensor of a file its value."""
 
-    A method named after an operator takes its inputs, and as keywords the attributes that it supports.
-    """
+    def __init__(self, builder: Builder, opset: int, batch: Size, time: Free | None, allowance: int) -> None:
+        self.builder, self.opset, self.batch, self.time = builder, opset, batch, time
+        self.allowance = allowance  # how many more elements may be worked out from stored ones
+        self.values: MutableMapping[str, Value] = {}
+        self.count = 0  # of the nodes so far
+        self.along_time: set[bool] = set()  # for the recurrent operators
+        self.given_lengths: set[bool] = set()
+        self.node = NodeProto()
 
-    def __init__(self, values: dict[str, Value], fixed_sizes: dict[str, int], opset: int) -> None:
-        self.values, self.fixed_sizes, self.opset = values, fixed_sizes, opset
-        self.scope = Scope(np.random.default_rng(0))
-        self.parameters: dict[str, Node] = {}
-        self.layers: list[str] = []
-        self.vocabulary: int | None = None
-        self.states: set[Node] = set()  # what the recurrent operators give
-        self.time: str | None = None  # the axis that they run along
-        self.padded: bool | None = None  # whether they take lengths
-
-    def read(self, graph: GraphProto) -> None:
-        """Give a value to the outputs of each node."""
+    def read(self, graph: GraphProto, given: Mapping[str, Value], wanted: Iterable[str] = ()) -> list[Value]:
+        """Some of a graph's tensors, by default its outputs. What they do not depend on is passed over."""
+        wanted = list(wanted) or [each.name for each in graph.output]
+        sources = {name: inputs for node in graph.node for inputs in [reads(node)] for name in node.output}
+        needed = set(postorder(wanted, lambda name: sources.get(name, ())))
+        outer = self.values
+        own = {each.name: weight(each.name, numpy_helper.to_array(each)) for each in graph.initializer}
+        self.values = values = ChainMap({**own, **given}, outer)
         for node in graph.node:
+            if needed.isdisjoint(node.output):
+                continue
             try:
-                results = self._evaluate(node)
-            except (ValueError, TypeError, LookupError, AttributeError) as error:
-                label = node.name or ", ".join(map(str, node.output))
-                raise ValueError(f"cannot import the {node.op_type} node {label!r}: {error}") from error
-            for name, result in zip(node.output, results if isinstance(results, list) else [results], strict=False):
-                self.values[name] = Stored(name, result) if isinstance(result, np.ndarray) else result
+                values.update(zip(node.output, self._admitted(self._evaluate(node)), strict=False))
+            except MISREAD as error:
+                label, cause = node.name or ", ".join(node.output), error if type(error) is ValueError else repr(error)
+                raise ValueError(f"cannot import the {node.op_type} node {label!r}: {cause}") from error
+        self.values = outer
+        return [values[name] for name in wanted]
 
-    def is_state(self, value: Value | None) -> bool:
-        """Whether a value only rearranges what recurrent operators give."""
-        nodes = postorder([value.node], lambda n: () if n in self.states else n.args) if isinstance(value, Flow) else []
-        return bool(nodes) and all(node in self.states or node.op in (Op.CONCAT, Op.SLICE) for node in nodes)
+    def _admitted(self, result: Value | list[Value]) -> list[Value]:
+        results = result if isinstance(result, list) else [result]
+        self.count += 1
+        self.allowance -= sum(each.array.size for each in results if isinstance(each, Stored))
+        expect(self.count <= MAX_OPERATORS and self.allowance >= 0, "a model that unfolds to less than this one")
+        self.builder.admit(results)
+        return results
 
     def _evaluate(self, node: NodeProto) -> Any:
-        op, args = node.op_type, [self.values[name] if name else None for name in node.input]
-        attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
+        self.node, op, args = node, node.op_type, [self.values[name] if name else None for name in node.input]
         expect(node.domain in ("", "ai.onnx"), f"a standard operator, got one of {node.domain!r}")
+        attributes = {each.name: _plain(helper.get_attribute_value(each)) for each in node.attribute}
         if op in get_args(Kind):
-            return self._recurrent(cast(Kind, op), self._layer_name(node), args, attributes)
-        if op in REARRANGING and args and self._has_no_layout(args[0]):
-            return args[0]
-        if op[:1].isupper() and hasattr(self, op):
-            return getattr(self, op)(*args, **attributes)
-        if op in OPS:
-            return self._elementwise(OPS[op], *args, **attributes)
-        if op.lower() in ACTIVATIONS:
-            return self._apply(partial(ACTIVATIONS[op.lower()][0], **attributes), *args)
-        raise ValueError("this operator is not supported")
+            return self._recurrent(cast(Kind, op), dict(zip(RECURRENT_INPUTS, args, strict=False)), attributes)
+        if op in OPERATORS or (op[:1].isupper() and hasattr(self, op)):
+            return (OPERATORS.get(op) or getattr(self, op))(*args, **attributes)
+        expect(op.lower() in ACTIVATIONS, "an operator that a network has a form for")
+        return _activation(ACTIVATIONS[op.lower()][0])(*args, **attributes)
 
-    def _layer_name(self, node: NodeProto) -> str:
-        return str(len(self.layers))
-
-    def _has_no_layout(self, value: Value | None) -> bool:
-        """Whether a value stands for the same thing however its elements are moved."""
-        return value is Extra.STATE
-
-    def _parameter(self, stored: Value | None, transpose: bool = False) -> Node:
-        array, name = constant(stored), getattr(stored, "name", "")
-        if transpose:  # `to_onnx` marks a transposed matrix in the same way, so its name comes back
-            array = array.T
-            name = name.removesuffix(".T") if name.endswith(".T") else f"{name}.T"
-        name += "'" * (name in RESERVED)
-        if name not in self.parameters:
-            self.parameters[name] = self.scope.parameter(name, array.shape, array, fixed=name.startswith(ARRAY))
-        return self.parameters[name]
-
-    def _filling(self, value: Any, type: Type) -> Node:
-        """A value repeated to a type, as ONNX broadcasts it."""
-        if not isinstance(value, Stored):
-            return ops.broadcast(vectors(value).node, type)
-        array = value.array
-        if not array.ndim:
-            return ops.zeros(type).constant(array.item())
-        expect(array.size == array.shape[-1], f"a constant that varies only along the features, got {array.shape}")
-        return ops.broadcast(self._parameter(value._replace(array=array.ravel())), type)
-
-    def _elementwise(self, op: Op, *args: Any) -> Flow:
-        flows = [vectors(arg) for arg in args if not isinstance(arg, Stored)] or [vectors(args[0])]
-        expect(len({flow.axes for flow in flows}) == 1, "tensors with the same axes in the same order")
-        stored = [arg.array.shape for arg in args if isinstance(arg, Stored)]
-        expect(all(len(shape) <= len(flows[0].axes) for shape in stored), "constants with no more axes than the data")
-        width = max([flow.node.size for flow in flows] + [shape[-1] for shape in stored if shape])
-        first, *rest = (self._filling(arg, flows[0].node.type.with_shape(width)) for arg in args)
-        if op in (Op.ADD, Op.MAXIMUM):  # Sum and Max take any number of inputs
-            return flows[0]._replace(node=reduce(lambda a, b: a.map(op, b), rest, first))
-        return flows[0]._replace(node=first.map(op, *rest))
-
-    def _apply(self, function: Callable[..., Any], value: Any) -> Flow:
-        return vectors(value)._replace(node=apply(function, value.node)[0])
-
-    def _recurrent(self, kind: Kind, layer: str, args: Sequence[Any], attributes: dict[str, Any]) -> list[Flow]:
-        """Y and the final states."""
-        given = dict(zip(RECURRENT_INPUTS, args, strict=False))
-        x, batch_first = vectors(given["X"]), attributes.pop("layout", 0)
-        expect(set(x.axes) == {FIRST, SECOND, WIDTH}, "X to have axes of steps, sequences and features")
-        time, batch = (x.axes[1], x.axes[0]) if batch_first else x.axes[:2]
-        self.time = self.time or time
-        expect(time == self.time, "every recurrent operator to run along the same axis")
-        padded = (lengths := given.get("sequence_lens")) is Extra.LENGTHS
-        expect(self.padded in (None, padded), "every recurrent operator to take sequence_lens, or none")
-        self.padded = padded
-        if lengths and not padded:
-            full = (constant(lengths) == self.fixed_sizes.get(time)).all()
+    def _recurrent(self, kind: Kind, given: Mapping[str, Any], attributes: dict[str, Any]) -> list[Value]:
+        x, starts = given["X"], [given.get("initial_h"), given.get("initial_c")][: 1 + (kind == "LSTM")]
+        if batch_first := attributes.pop("layout", 0):
+            x, *starts = (value and L.swap(value, 0, 1) for value in (x, *starts))
+        length, lengths = x.shape[0], given.get("sequence_lens")
+        self.along_time.add(isinstance(length, Free) and length.is_time)
+        if lengths is not None:
+            full = uniform(lengths) in (length, self.time, getattr(length, "example", 0) or length)
             expect(full, "sequence_lens to be an input of the model, since a network takes lengths with each call")
-        for role in ("initial_h", "initial_c"):
-            expect(_is_fresh(given.get(role)), f"{role} to be zeros or an input of the model")
+        if isinstance(length, Free) and length.padded:
+            self.given_lengths.add(lengths is not None)
+            expect(len(self.given_lengths) == 1, "every recurrent operator to take sequence_lens, or none")
         weights = {role: constant(given[role]) for role in "WRBP" if given.get(role) is not None}
         cells = read_cells(kind, weights, attributes)
         expect(not attributes, f"only the standard attributes, got {', '.join(attributes)}")
-        expect(weights["W"].shape[-1] == x.node.size, f"W for {x.node.size} features, got {weights['W'].shape}")
+        expect(weights["W"].shape[-1] == x.shape[2], f"W for {x.shape[2]} features, got {weights['W'].shape}")
+        layer = fullmatch(r"(\d[\w.]*)_\d+", self.node.name)  # `to_onnx` names an operator after its layer
+        y, *ends = self.builder.recurrent(cells, x, starts, layer[1] if layer else None)
+        return [L.transpose(y, [2, 0, 1, 3]), *(L.swap(end, 0, 1) for end in ends)] if batch_first else [y, *ends]
 
-        y, *ends = self._build_cells(kind, cells, x.node, layer)
-        way = DIRECTION if len(cells) > 1 else UNIT
-        y_axes = (batch, time, way, WIDTH) if batch_first else (time, way, batch, WIDTH)
-        end_axes = tuple(axis for axis in y_axes if axis != time)
-        return [Flow(y, y_axes, len(cells)), *(Flow(end, end_axes, len(cells)) for end in ends)]
+    def Scan(self, *args: Value, body: GraphProto, num_scan_inputs: int, **options: Sequence[int]) -> list[Value]:
+        count = len(args) - num_scan_inputs
+        ways = {way for side in ("input", "output") for way in options.pop(f"scan_{side}_directions", [])}
+        one_way = len(ways) < 2 and not any(map(any, options.values()))
+        along_time = all(each.shape[0] == self.time or uniform(each) is not None for each in args[count:])
+        expect(self.time and one_way and along_time, "a loop along time, as the first axis, in one direction")
+        delays, rows = [], []
+        for start in args[:count]:
+            start = computed(L.expand(start, [self.batch, *start.shape[1:]]) if start.shape[0] == 1 else start)
+            expect(start.node.axes == Axes.SEQUENCE, "a first state that does not change from step to step")
+            delays.append(ops.open_delay(start.flat.shape, Delay(BACKWARD if any(ways) else FORWARD), start.flat))
+            rows.append(Tensor.of(delays[-1], start.shape))
+        steps = [L.select(v, 0, 0) if isinstance(v, Stored) else Tensor(v.node, v.axes[1:]) for v in args[count:]]
+        results = self.read(body, dict(zip((each.name for each in body.input), [*rows, *steps], strict=True)))
+        for delay, row, result in zip(delays, rows, results, strict=False):
+            expect(L.joint_shape(result.shape, row.shape) == list(row.shape), "each state to keep its shape")
+            ops.close(delay, stepwise(computed(L.expand(result, row.shape)).flat))
+        finals = list(map(ops.final, delays))
+        self.builder.states.update(finals)
+        ends = [Tensor.of(final, row.shape) for final, row in zip(finals, rows, strict=True)]
+        return [*ends, *(computed(L.unsqueeze(each, 0)).relabelled(0, self.time) for each in results[count:])]
 
-    def _build_cells(self, kind: Kind, cells: dict[int, Part], x: Node, layer: str) -> list[Node]:
-        """h at every step and then each final state, all with their directions end to end."""
-        while any(name.startswith(f"{layer}.U.") for name in self.scope.values):
-            layer += "'"
-        runs = []
-        for direction, (cell, values) in cells.items():
-            assert isinstance(cell, Cell)
-            scope = replace(self.scope.nested(layer), direction=direction)
-            if len(cells) > 1:
-                scope = scope.nested("forward" if direction == FORWARD else "backward")
-            y = cell(init=values, returns=["h", "c"] if kind == "LSTM" else "h").build(Signal.of(x), scope).node
-            states = y.args if kind == "LSTM" else (y,)
-            runs.append([states[0], *(_last(state, direction) for state in states)])
-        self.layers.append(f"{cell}, both ways" if len(cells) > 1 else str(cell))
-        self.states.update(*runs)
-        return [ops.concat(ways) for ways in zip(*runs, strict=True)]
+    def If(self, condition: Value, *, then_branch: GraphProto, else_branch: GraphProto) -> list[Value]:
+        expect(isinstance(condition, Stored), "a condition that is known: give the input it reads in constants=")
+        return self.read(then_branch if constant(condition).item() else else_branch, {})
 
-    def Constant(self, *, value: Any = None, value_int: Any = None, value_ints: Any = None) -> Any:
-        return np.asarray(next(each for each in (value, value_int, value_ints) if each is not None))
+    def Constant(self, **attributes: Any) -> Value:
+        [array] = attributes.values()
+        value = weight(self.node.output[0], array)
+        return value if uniform(value) is None else stored(value.array)
 
-    def ConstantOfShape(self, shape: Value, *, value: Any = 0.0) -> Any:
-        return self.Expand(Stored("", np.reshape(value, ())), shape)
-
-    def Identity(self, value: Value) -> Value:
+    def Cast(self, value: Value, *, to: int, saturate: int = 1) -> Value:
+        dtype = helper.tensor_dtype_to_np_dtype(to)
+        if isinstance(value, Stored):
+            if value.array.dtype == object:
+                return value if dtype.kind in "iu" else computed(value)
+            return value.holding(value.array.astype(dtype)) if dtype.kind == "f" else stored(value.array.astype(dtype))
+        if dtype.kind == "b":
+            return A.logical_not(A.logical_not(value))
+        whole = value.node.op in (Op.CAST, Op.LESS, Op.EQUAL) or value.node.attr == A.STEP_NUMBER
+        expect(dtype.kind == "f" or whole, "only ids, lengths and conditions to be cast to whole numbers")
         return value
 
-    def Shape(self, value: Flow | Stored, *, start: int = 0, end: int | None = None) -> Any:
-        return np.array((value.shape if isinstance(value, Flow) else value.array.shape)[start:end], object)
+    def CastLike(self, value: Value, like: Value) -> Value:
+        dtype = like.array.dtype if isinstance(like, Stored) else np.dtype(np.float32)
+        return self.Cast(value, to=TensorProto.INT64 if dtype.kind == "O" else helper.np_dtype_to_tensor_dtype(dtype))
 
-    def Cast(self, value: Value, *, to: int) -> Value:
-        integer = isinstance(value, Flow) and value.node.type.integer
-        same = to in (TensorProto.INT32, TensorProto.INT64) and (integer or value is Extra.LENGTHS)
-        expect(same, "only ids or lengths to be cast, and only to integers")
-        return value
+    def Div(self, a: Value, b: Value) -> Value:
+        if all(isinstance(each, Stored) and each.array.dtype.kind in "iu" for each in (a, b)):
+            return stored(constant(A.div(a, b)).astype(np.int64))  # towards zero
+        return A.div(a, b)
 
-    def Expand(self, value: Value, shape: Value) -> Any:
-        sizes = constant(shape).tolist()
-        if isinstance(value, Stored) and not any(isinstance(size, str) for size in sizes):
-            shape_after = np.broadcast_shapes(value.array.shape, sizes)
-            expect(prod(shape_after) <= MAX_CONSTANT, f"at most {MAX_CONSTANT:,} elements, got {shape_after}")
-            return np.broadcast_to(value.array, shape_after)
-        expect(_is_fresh(value), "only zeros to be expanded, for an initial state")
-        return Extra.STATE
+    def Range(self, start: Value, limit: Value, delta: Value) -> Value:
+        first, stop, step = (constant(each).item() for each in (start, limit, delta))
+        if isinstance(stop, Free):
+            expect((first, stop, step) == (0, self.time, 1), "a range of a fixed length, or of the steps")
+            return A.steps(stop)
+        check_size([int((stop - first) / step)])
+        return stored(np.arange(first, stop, step))
 
-    def Transpose(self, value: Flow | Stored, *, perm: Sequence[int] | None = None) -> Any:
-        if isinstance(value, Stored):
-            return value.array.transpose(perm)
-        return value._replace(axes=tuple(value.axes[i] for i in perm) if perm else value.axes[::-1])
+    def Reshape(self, x: Value, shape: Value, *, allowzero: int = 0) -> Value:
+        return L.reshape(x, [x.shape[i] if n == 0 and not allowzero else n for i, n in enumerate(_ints(shape))])
 
-    def Squeeze(self, value: Flow | Stored, given: Value | None = None, *, axes: Any = None) -> Any:
-        axes = constant(given).tolist() if given else axes
-        return value.array.squeeze(axes and tuple(axes)) if isinstance(value, Stored) else layout.squeeze(value, axes)
+    def Slice(self, x: Value, *given: Value | None, **attributes: Any) -> Value:
+        bounds = dict(zip(("starts", "ends", "axes", "steps"), map(_ints, given), strict=False)) | attributes
+        count = len(bounds["starts"])
+        axes, steps = bounds.get("axes") or range(count), bounds.get("steps") or [1] * count
+        for span in zip(axes, bounds["starts"], bounds["ends"], steps, strict=True):
+            x = L.part(x, *span)
+        return x
 
-    def Unsqueeze(self, value: Flow | Stored, given: Value | None = None, *, axes: Any = None) -> Any:
-        axes = constant(given).ravel().tolist() if given else axes
-        return np.expand_dims(value.array, axes) if isinstance(value, Stored) else layout.unsqueeze(value, axes)
+    def Split(self, x: Value, given: Any = None, *, axis: int = 0, split: Any = None, **_: int) -> list[Value]:
+        return L.split(x, _ints(given, split) or -(-static(x.shape[axis]) // len(self.node.output)), axis)
 
-    def Reshape(self, value: Flow | Stored, shape: Value, *, allowzero: int = 0) -> Any:
-        if isinstance(value, Stored):
-            return value.array.reshape(constant(shape).tolist())
-        return layout.reshape(value, constant(shape).tolist(), self.fixed_sizes)
+    def Gather(self, x: Value, indices: Value, *, axis: int = 0) -> Value:
+        if isinstance(indices, Tensor):
+            expect(not axis, "ids to choose rows")
+            return self.builder.look_up(x, indices)
+        if indices.array.size == 1:
+            one, axis = L.select(x, indices.array.item(), axis), axis % len(x.shape)
+            return L.unsqueeze(one, *range(axis, axis + indices.array.ndim))
+        return L.reshape(L.take(x, _ints(indices), axis), replaced(x.shape, axis, *indices.shape))
 
-    def Concat(self, *values: Value, axis: int) -> Any:
-        if all(isinstance(value, Stored) for value in values):
-            return np.concatenate(list(map(constant, values)), axis)
-        return layout.concat(values, axis)
+    def GatherND(self, x: Tensor, indices: Value, *, batch_dims: int = 0) -> Value:
+        time = x.shape[1]
+        last = isinstance(time, Free) and (batch_dims, indices.shape, uniform(indices)) == (1, (1, 1), time - 1)
+        expect(last, "each sequence's last real step")
+        return L.select(x.relabelled(1, replace(cast(Free, time), padded=False)), -1, 1)
 
-    def Slice(
-        self, value: Any, starts: Value, ends: Value, axes: Value | None = None, steps: Value | None = None
-    ) -> Any:
-        count = len(constant(starts))
-        strides = constant(steps) if steps else [1] * count
-        spans = map(slice, constant(starts), constant(ends), strides)
-        for axis, span in zip(constant(axes) if axes else range(count), spans, strict=True):
-            if isinstance(value, Flow):
-                value = layout.part(value, axis, span)
-            else:
-                array = getattr(value, "array", value)
-                value = array.take(np.arange(array.shape[axis])[span], axis)
-        return value
+    def ReverseSequence(self, x: Value, lengths: Value, *, time_axis: int = 0, batch_axis: int = 1) -> Value:
+        expect(self.time and uniform(lengths) == self.time, "the lengths to be an input of the model")
+        return L.part(x, time_axis, None, None, -1)
 
-    def Gather(self, value: Flow | Stored, indices: Value, *, axis: int = 0) -> Any:
-        if isinstance(indices, Flow):
-            expect(indices.node.type.integer and WIDTH not in indices.axes and not axis, "one id for each step")
-            table = self._parameter(value)
-            self.vocabulary = table.shape[0]
-            return Flow(ops.gather(table, indices.node, indices.column), (*indices.axes, WIDTH))
-        if isinstance(value, Stored):
-            return np.asarray(value.array.take(constant(indices), axis), value.array.dtype)
-        expect(not constant(indices).ndim, "a single index")
-        index = int(constant(indices))
-        if value.node.type.integer and isinstance(value.shape[axis], int):
-            return value._replace(column=index).without(axis)
-        if value.axes[axis] == self.time and index in (0, -1):
-            # With lengths, the last step is padding for some sequences, and a network has no value there.
-            expect(not (index and self.padded), "the final state and not the last step, which sequence_lens may pad")
-            return self._at_end(value, FORWARD if index else BACKWARD)
-        return layout.part(value, axis, slice(index, index + 1 or None)).without(axis)
+    def Pad(self, x: Value, given: Any = None, fill: Any = None, axes: Any = None, **attributes: Any) -> Value:
+        widths, axes = _ints(given, attributes.get("pads")), _ints(axes, range(len(x.shape)))
+        [fill] = _ints(fill) or [attributes.get("value", 0)]
+        for axis, before, after in zip(axes, widths[: len(axes)], widths[len(axes) :], strict=True):
+            x = L.pad(x, axis, before, after, attributes.get("mode", "constant"), fill)
+        return x
 
-    def _at_end(self, value: Flow, direction: int) -> Flow:
-        return value._replace(node=_last(value.node, direction)).without(value.axes.index(self.time))
+    def Gemm(self, a: Value, b: Value, c: Any = None, *, alpha: float = 1, beta: float = 1, **turned: int) -> Value:
+        a, b = (L.transpose(v) if turned.get(key) else v for v, key in ((a, "transA"), (b, "transB")))
+        return A.affine(A.matmul(a, b), stored(alpha), c and A.mul(c, beta))
 
-    def MatMul(self, value: Value, matrix: Value) -> Flow:
-        return self.Gemm(value, matrix)
+    def Softmax(self, x: Value, *, axis: int | None = None, function: Callable[..., Value] = A.softmax) -> Value:
+        if self.opset >= 13 or (axis := range(len(x.shape))[1 if axis is None else axis]) == len(x.shape) - 1:
+            return function(x, -1 if axis is None else axis)
+        return L.reshape(function(L.flatten(x, axis, len(x.shape)), -1), x.shape)  # the older one takes all later axes
 
-    def Gemm(self, value: Value, matrix: Value, bias: Value | None = None, *, transB: int = 0, **rest: Any) -> Flow:
-        expect(rest.items() <= {"alpha": 1, "beta": 1, "transA": 0}.items(), f"a plain product, got {rest}")
-        expect(constant(matrix).ndim == 2, "a matrix")
-        flow = vectors(value)
-        flow = flow._replace(node=ops.product(self._parameter(matrix, transpose=not transB), flow.node))
-        return self._elementwise(Op.ADD, flow, bias) if bias else flow
+    def LogSoftmax(self, x: Value, *, axis: int | None = None) -> Value:
+        return self.Softmax(x, axis=axis, function=A.log_softmax)
 
-    def Softmax(self, value: Flow, *, axis: int | None = None) -> Flow:
-        default = -1 if self.opset >= 13 else 1
-        expect(value.axes[default if axis is None else axis] == WIDTH, "a softmax over the features")
-        return self._apply(softmax, value)
+    def LayerNormalization(
+        self, x: Value, gain: Value, bias: Any = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+    ) -> Value:
+        centred = self.node.op_type == "LayerNormalization"
+        return A.affine(A.normalize(x, range(len(x.shape))[axis:], epsilon, centred), gain, bias)
 
+    RMSNormalization = LayerNormalization
 
-def _last(value: Node, direction: int) -> Node:
-    return ops.fold(lambda _: value, value.shape, Delay(direction))
+    def BatchNormalization(self, *args: Any, epsilon: float = 1e-5, momentum: float = 0, **modes: int) -> Value:
+        expect(modes.items() <= {"training_mode": 0, "spatial": 1}.items(), f"the form for inference, got {modes}")
+        x, gain, bias, mean, variance = args
+        return A.batch_norm(x, gain, bias, mean, variance, epsilon)
+
+    def Conv(self, x: Value, weight: Value, bias: Any = None, *, group: int = 1, **attributes: Any) -> Value:
+        return windows.convolve(x, weight, bias, _windows(x, **attributes | {"kernel_shape": weight.shape[2:]}), group)
+
+    def ConvTranspose(self, x: Value, weight: Stored, bias: Any = None, *, group: int = 1, **attributes: Any) -> Value:
+        expect(attributes.get("auto_pad", "NOTSET") in ("NOTSET", "VALID"), "pads, and not auto_pad")
+        more = attributes.pop("output_padding", [0] * (len(x.shape) - 2))
+        found = _windows(x, **attributes | {"kernel_shape": weight.shape[2:]})
+        found = [window._replace(after=window.after - n) for window, n in zip(found, more, strict=True)]
+        return windows.convolve_transposed(x, weight, bias, found, group)
+
+    def MaxPool(self, x: Value, *, storage_order: int = 0, **attributes: Any) -> Value:
+        return windows.pool("max", x, _windows(x, **attributes))
+
+    def AveragePool(self, x: Value, *, count_include_pad: int = 0, **attributes: Any) -> Value:
+        return windows.pool("mean", x, _windows(x, **attributes), bool(count_include_pad))
 
 
-def _is_fresh(value: Value | None) -> bool:
-    """Whether an initial state is zeros, or the caller's to give."""
-    if isinstance(value, Flow):
-        return value.node.op == Op.CONSTANT and value.node.attr == 0
-    return not value.array.any() if isinstance(value, Stored) else value in (None, Extra.STATE)
+def _windows(
+    x: Value,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+) -> list[Window]:
+    expect(not ceil_mode, "no ceil_mode")
+    count = len(kernel_shape)
+    ones, pads = [1] * count, pads or [0] * 2 * count
+    found = list(map(Window, kernel_shape, strides or ones, dilations or ones, pads[:count], pads[count:]))
+    if auto_pad.startswith("SAME"):
+        return [window.same(size, auto_pad == "SAME_LOWER") for window, size in zip(found, x.shape[2:], strict=True)]
+    return found
 
 
 def _plain(attribute: Any) -> Any:

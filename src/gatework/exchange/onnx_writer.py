@@ -29,8 +29,9 @@ NOTES = (
     "inputs",
 )  # what a model has besides its graph, kept for importing it again
 ARRAY = "constant array"
+UNNAMED = ARRAY, "float32 "  # how the names of numbers that are no parameters begin
 FLOAT, INT32, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL
-OPERATORS = {  # for each elementwise op; the reader uses this table too
+OPERATORS = {  # for each elementwise op
     **{op: op.title() for op in ELEMENTWISE - {Op.STOP_GRADIENT}},
     Op.MAXIMUM: "Max",
     Op.SELECT: "Where",
@@ -43,7 +44,7 @@ def write_model(network: Network, graph: Graph, lengths: bool) -> ModelProto:
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(body, producer_name=PRODUCER, opset_imports=opsets, ir_version=IR_VERSION)
     notes = {key: value for key, value in network.model.to_json().items() if key in NOTES}
-    helper.set_model_props(model, {PRODUCER: json.dumps(notes)})
+    helper.set_model_props(model, {PRODUCER: json.dumps(notes | {"parameters": list(network.params)})})
     return model
 
 

@@ -3,49 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from gatework.exchange.assembly import Part, assemble, both_ways
-from gatework.exchange.gates import TORCH_ORDER, Kind, Stacked, unstack
-from gatework.exchange.variants import Function, choose_cell
+from gatework.exchange.tensors import layout
+from gatework.exchange.tensors.builder import Builder, Part
+from gatework.exchange.tensors.values import BATCH, TIME, Stored, Value, computed, constant, expect, static
 from gatework.extras import require
-from gatework.language.functions import relu, sigmoid, tanh
-from gatework.layers import Dense, Dropout, Embedding
+from gatework.layers import Dropout
 from gatework.network import Network
-from gatework.network.data import Array
 
 if TYPE_CHECKING:
     from torch import nn
 
 PLAIN_FORWARD = ("torch.nn.", "gatework.torch.")  # the packages whose modules compute what their names say
-MODES: dict[str, tuple[Kind, list[Function]]] = {
-    "RNN_TANH": ("RNN", [tanh]),
-    "RNN_RELU": ("RNN", [relu]),
-    "GRU": ("GRU", [sigmoid, tanh]),
-    "LSTM": ("LSTM", [sigmoid, tanh, tanh]),
-}
 
 
-def from_torch(modules: nn.Module | Iterable[nn.Module]) -> Network:
-    """A network with the weights of an `nn.RNN`, `GRU` or `LSTM`, or of a list of modules applied in turn.
+def from_torch(modules: nn.Module | Iterable[nn.Module], example: Any = None) -> Network:
+    """A network from any module that `torch.export` can trace, as it computes in `eval()` mode.
 
-    The list may also hold `nn.Embedding`, `Linear` and `Dropout`. The network always takes the batch axis first.
+    `example` is an input of shape (batch, time, features), or ids of (batch, time), or a tuple or dictionary of
+    inputs. The network takes any batch size and length. Without an example, give one of `torch.nn`'s own layers, or
+    a list of them to apply in turn, in which a recurrent one passes on its output at each step.
     """
     require("torch", "from_torch")
-    return assemble(_parts(modules))
-
-
-def _parts(modules: nn.Module | Iterable[nn.Module]) -> list[Part]:
     from torch import nn
 
-    name = type(modules).__name__
+    from gatework.exchange.torch_reader import Traced
+
+    if example is not None:
+        expect(isinstance(modules, nn.Module), f"one nn.Module with an example, got {type(modules).__name__}")
+        return Traced(modules, example).network()
+    builder, chain = Builder(), list(_chain(modules))
+    sized = (getattr(module, name, None) for module in chain for name in ("input_size", "in_features"))
+    ids = bool(chain) and isinstance(chain[0], nn.Embedding)
+    shape = [] if ids else [next(filter(None, sized), 0)]
+    expect(all(shape), "at least one recurrent, Linear or Embedding layer, or else an example")
+    x: Value = builder.input("x", [BATCH, TIME, *shape], ids=ids)
+    for module in chain:
+        x = _layer(builder, module, x)
+    return builder.network(builder.heads({"y": x}))
+
+
+def _chain(modules: Any) -> Iterator[nn.Module]:
+    from torch import nn
+
     if isinstance(modules, nn.Module):
         _require_plain(modules)
     if isinstance(modules, Iterable) and not isinstance(modules, str):
-        return [part for module in modules for part in _parts(module)]
-    if not isinstance(modules, nn.RNNBase | nn.Embedding | nn.Linear | nn.Dropout):
-        raise ValueError(f"expected nn.RNN, GRU, LSTM, Embedding, Linear or Dropout, got {name}")
-    return _layer(modules)
+        yield from (module for each in modules for module in _chain(each))
+    else:
+        expect(isinstance(modules, nn.Module), f"an nn.Module or a list of them, got {type(modules).__name__}")
+        yield modules
 
 
 def _require_plain(module: nn.Module) -> None:
@@ -55,49 +63,35 @@ def _require_plain(module: nn.Module) -> None:
     cls = type(module)
     standard = all(method.__module__.startswith(PLAIN_FORWARD) for method in (cls.forward, cls.__call__))
     if not standard or "forward" in vars(module):
-        raise ValueError(f"cannot import {cls.__name__}, which has a forward of its own: list its layers in order")
+        raise ValueError(f"cannot import {cls.__name__}, which has a forward of its own, without an example")
     hooks = module._forward_pre_hooks, module._forward_hooks, every._global_forward_pre_hooks
     if any(hooks) or every._global_forward_hooks:  # PyTorch has no public way to list them
-        raise ValueError(f"cannot import {cls.__name__}, which has forward hooks that may change it: remove them")
+        raise ValueError(f"cannot import {cls.__name__}, which has forward hooks, without an example")
 
 
-def _layer(module: nn.RNNBase | nn.Embedding | nn.Linear | nn.Dropout) -> list[Part]:
+def _layer(builder: Builder, module: nn.Module, x: Value) -> Value:
+    """As a layer of our own, if there is one like it."""
+    import torch
     from torch import nn
 
-    name = type(module).__name__
-    weights = {key: value.double().clone().numpy(force=True) for key, value in module.state_dict().items()}
-    try:
-        if isinstance(module, nn.RNNBase):
-            parts = list(_recurrent(module, weights))
-        elif isinstance(module, nn.Linear):
-            biased = "bias" in weights
-            values = {"W.y": weights.pop("weight")} | ({"b.y": weights.pop("bias")} if biased else {})
-            parts = [Part(Dense(module.out_features, bias=biased), values)]
-        elif isinstance(module, nn.Embedding):
-            if module.max_norm is not None:
-                raise ValueError(f"cannot import {name} with max_norm={module.max_norm}")
-            parts = [Part(Embedding(module.embedding_dim), {"E.x": weights.pop("weight")})]
-        else:
-            parts = [Part(Dropout(module.p))]
-    except KeyError as missing:
-        raise ValueError(f"expected {name} to have the plain weight {missing}, got {', '.join(weights)}") from None
-    if weights:
-        raise ValueError(f"importing {name} would leave {', '.join(weights)} unused")
-    return parts
+    from gatework.exchange.torch_reader import Traced, recurrent, weight
 
-
-def _recurrent(module: nn.RNNBase, weights: dict[str, Array]) -> Iterator[Part]:
-    kind, activations = MODES[module.mode]
-    options = {"reset_after": kind == "GRU", "projection": module.proj_size}
-    cell = choose_cell(kind, module.hidden_size, activations, bias=module.bias, **options)
-    fields = ["weight_ih", "weight_hh", "bias_ih", "bias_hh"] if module.bias else ["weight_ih", "weight_hh"]
-
-    def one_way(suffix: str) -> Part:
-        values = unstack(Stacked(*(weights.pop(field + suffix) for field in fields)), TORCH_ORDER[kind], kind == "GRU")
-        return Part(cell, values | ({"W.h": weights.pop(f"weight_hr{suffix}")} if module.proj_size else {}))
-
-    for index in range(module.num_layers):
-        if index and module.dropout:
-            yield Part(Dropout(module.dropout))
-        forward = one_way(f"_l{index}")
-        yield both_ways(forward, one_way(f"_l{index}_reverse")) if module.bidirectional else forward
+    if isinstance(module, nn.Dropout):
+        return builder.add(Part(Dropout(module.p)), computed(x))
+    if not isinstance(module, nn.RNNBase | nn.Linear | nn.Embedding):
+        traced = Traced(module, torch.zeros(2, 3, *map(static, x.shape[2:])))
+        builder.layers.append(repr(module))
+        return traced.read(builder, [x], prefix=f"{len(builder.layers) - 1}.")[0]
+    name, weights = type(module).__name__, {key: weight(key, value) for key, value in module.state_dict().items()}
+    own = module._flat_weights_names if isinstance(module, nn.RNNBase) else ["weight", "bias"]
+    expect(own[0] in weights, f"{name} to have the plain weight {own[0]!r}, or an example, got {', '.join(weights)}")
+    if unused := weights.keys() - own:
+        raise ValueError(f"importing {name} without an example would leave {', '.join(sorted(unused))} unused")
+    if isinstance(module, nn.Linear):
+        return builder.dense(x, weights["weight"].array, constant(weights["bias"]) if "bias" in weights else None)
+    if isinstance(module, nn.Embedding):
+        expect(module.max_norm is None, f"{name} without max_norm, got {module.max_norm}")
+        return builder.embed(weights["weight"].array, computed(x))
+    flat: list[Stored] = [weights[key] for key in own]
+    options = module.mode, module.bias, module.num_layers, module.dropout, module.bidirectional, False
+    return layout.swap(recurrent(builder, layout.swap(x, 0, 1), [], flat, *options)[0], 0, 1)
