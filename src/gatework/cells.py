@@ -84,6 +84,10 @@ def LSTM(
     peep: Gains,
     gain: Gains,
     *,
+    activation: Nonlinearity = tanh,
+    gate: Nonlinearity = sigmoid,
+    output_activation: Nonlinearity = tanh,
+    coupled: bool = False,
     peepholes: bool = False,
     projection: int | None = None,
     layer_norm: bool = False,
@@ -92,21 +96,23 @@ def LSTM(
     """Long short-term memory (Hochreiter and Schmidhuber 1997), with the forget gate of Gers et al. 2000.
 
     `peepholes` let the gates see c (Gers and Schmidhuber 2000). `projection` is a width for h (Sak et al. 2014).
+    A `coupled` cell forgets as much as it takes in (Greff et al. 2017).
     """
     past = dropout(h[t - 1], recurrent_dropout)
-    sums = {gate: (W[gate] @ x[t] + U[gate] @ past, b[gate]) for gate in "ifog"}
+    sums = {name: (W[name] @ x[t] + U[name] @ past, b[name]) for name in ("iog" if coupled else "ifog")}
 
-    def drive(gate: str, seen: Vec | None = None) -> Vec:
-        total, bias = sums[gate]
+    def drive(name: str, seen: Vec | None = None) -> Vec:
+        total, bias = sums[name]
         if peepholes and seen is not None:
-            total += peep[gate] * seen
-        return (_normalized(total, gain[gate]) if layer_norm else total) + bias
+            total += peep[name] * seen
+        return (_normalized(total, gain[name]) if layer_norm else total) + bias
 
-    i, f = sigmoid(drive("i", c[t - 1])), sigmoid(drive("f", c[t - 1]))
-    g = tanh(drive("g"))
+    i = activate(gate, drive("i", c[t - 1]))
+    f = 1 - i if coupled else activate(gate, drive("f", c[t - 1]))
+    g = activate(activation, drive("g"))
     c[t] = f * c[t - 1] + i * g
-    o = sigmoid(drive("o", c[t]))
-    shown = o * tanh(_normalized(c[t], gain.c) + b.c if layer_norm else c[t])
+    o = activate(gate, drive("o", c[t]))
+    shown = o * activate(output_activation, _normalized(c[t], gain.c) + b.c if layer_norm else c[t])
     h[t] = shown if projection is None else sized(W.h @ shown, projection)
     return h[t]
 
@@ -120,6 +126,9 @@ def GRU(
     b: Biases,
     gain: Gains,
     *,
+    activation: Nonlinearity = tanh,
+    reset_gate: Nonlinearity = sigmoid,
+    update_gate: Nonlinearity = sigmoid,
     reset_after: bool = False,
     layer_norm: bool = False,
     recurrent_dropout: float = 0,
@@ -130,10 +139,10 @@ def GRU(
     def drive(gate: str, total: Vec) -> Vec:
         return (_normalized(total, gain[gate]) if layer_norm else total) + b[gate]
 
-    r = sigmoid(drive("r", W.r @ x[t] + U.r @ past))
-    z = sigmoid(drive("z", W.z @ x[t] + U.z @ past))
+    r = activate(reset_gate, drive("r", W.r @ x[t] + U.r @ past))
+    z = activate(update_gate, drive("z", W.z @ x[t] + U.z @ past))
     recalled = r * (U.n @ past + b.hn) if reset_after else U.n @ (r * past)
-    n = tanh(drive("n", W.n @ x[t] + recalled))
+    n = activate(activation, drive("n", W.n @ x[t] + recalled))
     h[t] = (1 - z) * h[t - 1] + z * n
     return h[t]
 

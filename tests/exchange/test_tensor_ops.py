@@ -131,6 +131,13 @@ def test_from_onnx(name, tmp_path):
     assert_same(gw.from_onnx(path), module)
 
 
+@pytest.mark.parametrize("forward", [attention, lambda m, x: m.rnn(x, m.rnn(x)[1])[0]])
+def test_steps_that_need_the_whole_sequence_cannot_be_streamed(forward):
+    module = MODULES["attention"]() if forward is attention else Module(forward, rnn=gru())
+    with pytest.raises(ValueError, match="runs forward in time"):
+        gw.from_torch(module, torch.randn(2, 5, 3)).stream()
+
+
 def test_a_learned_start_has_pytorchs_gradient():
     module, x = MODULES["learned start"](), torch.randn(2, 5, 3)
     module(x).square().mean().backward()
@@ -246,7 +253,8 @@ def written(folder, inputs, body):
 
 def test_a_constant_chooses_a_branch(tmp_path):
     body = """low = Constant <value_int = 8000> ()  is_low = Equal (rate, low)
-        y = If (is_low) <then_branch = a () => (float[] p) { p = Neg (x) }, else_branch = b () => (float[] q) { q = Abs (x) }>"""
+        y = If (is_low) <then_branch = a () => (float[] p) { p = Neg (x) },
+                         else_branch = b () => (float[] q) { q = Abs (x) }>"""
     path, x = written(tmp_path, "float[B, T, 2] x, int64 rate", body), np.array([[[1.0, -2.0]]])
     assert_allclose(gw.from_onnx(path, constants={"rate": 8000})(x), -x)
     assert_allclose(gw.from_onnx(path, constants={"rate": 16000})(x), abs(x))

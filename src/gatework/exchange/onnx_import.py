@@ -80,7 +80,9 @@ class _File:
 
         self.graph, self.features = model.graph, features
         weights = {each.name for each in model.graph.initializer}
-        self.inputs = {each.name: each for each in model.graph.input if each.name not in weights}
+        self.inputs: dict[str, ValueInfoProto] = {
+            each.name: each for each in model.graph.input if each.name not in weights
+        }
         self.outputs = [each.name for each in model.graph.output]
         expect(self.inputs and self.outputs, "an ONNX model with an input and an output")
         expect(len(self.graph.node) <= MAX_OPERATORS, f"an ONNX model of at most {MAX_OPERATORS:,} nodes")
@@ -149,9 +151,9 @@ class _File:
                 failures.append((reader.count - (reader.along_time == {False}), error))
         first, *others = self.inputs
         expect(failures, f"the input {first!r} to have an axis of time, or state= for a file of one step")
-        error = max(failures, key=lambda failure: failure[0])[1]
+        best = max(failures, key=lambda failure: failure[0])[1]
         hint = f". If the file describes one step, pair inputs {others} with outputs {self.outputs[1:]} in state="
-        raise ValueError(f"{error}{hint * bool(self.outputs[1:] and not all(map(self._is_count, others)))}") from error
+        raise ValueError(f"{best}{hint * bool(self.outputs[1:] and not all(map(self._is_count, others)))}") from best
 
     def _layouts(self) -> Iterator[tuple[int | None, int]]:
         """The places of the batch and of time in the leading input."""
@@ -164,7 +166,7 @@ class _File:
 
     def _leader(self) -> ValueInfoProto:
         """The first input, unless our own notes say that it has no time axis."""
-        static = {name for name, *_, is_static in self.notes.get("inputs", ()) if is_static}
+        static = {name for name, *_, axes in self.notes.get("inputs", ()) if "time" not in axes}
         return next(each for each in self.inputs.values() if each.name not in static)
 
     def _read_sequence(self, reader: Reader, batch_axis: int | None, time_axis: int) -> Node:
@@ -185,8 +187,9 @@ class _File:
                 check_size(shape := [size or 1 for size in sizes])
                 given[name] = stored(np.zeros(shape, np.float32))
             else:
-                steps = len(sizes) > time_axis and sizes[time_axis] == own[time_axis]
-                steps = steps and (described is leader or len(sizes) + _is_integer(described) >= len(own))
+                rank = len(sizes) + _is_integer(described)  # ids have no axis of features
+                like_leader = rank > 1 + (batch_axis is not None) and sizes[time_axis : time_axis + 1] == [time.example]
+                steps = described is leader or like_leader
                 if steps:
                     sizes[time_axis] = time
                 if batch_axis is not None:

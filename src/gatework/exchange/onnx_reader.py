@@ -26,6 +26,7 @@ from gatework.exchange.tensors.values import (
     computed,
     constant,
     expect,
+    first_state,
     replaced,
     static,
     stepwise,
@@ -33,7 +34,7 @@ from gatework.exchange.tensors.values import (
     uniform,
 )
 from gatework.exchange.tensors.windows import Window
-from gatework.graph import Axes, Op, ops
+from gatework.graph import Op, ops
 from gatework.graph.primitives import BACKWARD, FORWARD, Delay
 from gatework.graph.walk import postorder
 from gatework.language import functions
@@ -96,9 +97,6 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "HardSwish": _activation(activations.hard_swish),
     "Einsum": lambda *values, equation: A.einsum(equation, *values),
     "Identity": lambda x: x,
-    "Dropout": lambda x, rate=None, training=None, **_: (
-        expect(not (training and uniform(training)), "no training") or x
-    ),
     "Shape": lambda x, *, start=0, end=None: stored(np.array(x.shape[start:end], object)),
     "Size": lambda x: stored(np.prod(np.array(x.shape, object))),
     "Transpose": lambda x, *, perm=None: L.transpose(x, perm),
@@ -207,8 +205,9 @@ class Reader:
         delays, rows = [], []
         for start in args[:count]:
             start = computed(L.expand(start, [self.batch, *start.shape[1:]]) if start.shape[0] == 1 else start)
-            expect(start.node.axes == Axes.SEQUENCE, "a first state that does not change from step to step")
-            delays.append(ops.open_delay(start.flat.shape, Delay(BACKWARD if any(ways) else FORWARD), start.flat))
+            delays.append(
+                ops.open_delay(start.flat.shape, Delay(BACKWARD if any(ways) else FORWARD), first_state(start.flat))
+            )
             rows.append(Tensor.of(delays[-1], start.shape))
         steps = [L.select(v, 0, 0) if isinstance(v, Stored) else Tensor(v.node, v.axes[1:]) for v in args[count:]]
         results = self.read(body, dict(zip((each.name for each in body.input), [*rows, *steps], strict=True)))
@@ -221,8 +220,15 @@ class Reader:
         return [*ends, *(computed(L.unsqueeze(each, 0)).relabelled(0, self.time) for each in results[count:])]
 
     def If(self, condition: Value, *, then_branch: GraphProto, else_branch: GraphProto) -> list[Value]:
-        expect(isinstance(condition, Stored), "a condition that is known: give the input it reads in constants=")
+        if isinstance(condition, Tensor):
+            expect(set(condition.shape) <= {1}, "one condition for a whole step, or for a whole sequence")
+            results = zip(self.read(then_branch, {}), self.read(else_branch, {}), strict=True)
+            return [A.where(Tensor(condition.node, ()), a, b) for a, b in results]
         return self.read(then_branch if constant(condition).item() else else_branch, {})
+
+    def Dropout(self, x: Value, rate: Any = None, training: Any = None, **_: float) -> Value:
+        expect(not (training and uniform(training)), "the form for inference")
+        return x
 
     def Constant(self, **attributes: Any) -> Value:
         [array] = attributes.values()
@@ -303,8 +309,9 @@ class Reader:
         return A.affine(A.matmul(a, b), stored(alpha), c and A.mul(c, beta))
 
     def Softmax(self, x: Value, *, axis: int | None = None, function: Callable[..., Value] = A.softmax) -> Value:
-        if self.opset >= 13 or (axis := range(len(x.shape))[1 if axis is None else axis]) == len(x.shape) - 1:
-            return function(x, -1 if axis is None else axis)
+        axis = range(len(x.shape))[(-1 if self.opset >= 13 else 1) if axis is None else axis]
+        if self.opset >= 13 or axis == len(x.shape) - 1:
+            return function(x, axis)
         return L.reshape(function(L.flatten(x, axis, len(x.shape)), -1), x.shape)  # the older one takes all later axes
 
     def LogSoftmax(self, x: Value, *, axis: int | None = None) -> Value:
@@ -324,12 +331,12 @@ class Reader:
         return A.batch_norm(x, gain, bias, mean, variance, epsilon)
 
     def Conv(self, x: Value, weight: Value, bias: Any = None, *, group: int = 1, **attributes: Any) -> Value:
-        return windows.convolve(x, weight, bias, _windows(x, **attributes | {"kernel_shape": weight.shape[2:]}), group)
+        return windows.convolve(x, weight, bias, _windows(x, weight, **attributes), group)
 
     def ConvTranspose(self, x: Value, weight: Stored, bias: Any = None, *, group: int = 1, **attributes: Any) -> Value:
         expect(attributes.get("auto_pad", "NOTSET") in ("NOTSET", "VALID"), "pads, and not auto_pad")
         more = attributes.pop("output_padding", [0] * (len(x.shape) - 2))
-        found = _windows(x, **attributes | {"kernel_shape": weight.shape[2:]})
+        found = _windows(x, weight, **attributes)
         found = [window._replace(after=window.after - n) for window, n in zip(found, more, strict=True)]
         return windows.convolve_transposed(x, weight, bias, found, group)
 
@@ -342,7 +349,9 @@ class Reader:
 
 def _windows(
     x: Value,
-    kernel_shape: Sequence[int],
+    weight: Value | None = None,
+    *,
+    kernel_shape: Sequence[int] = (),
     strides: Sequence[int] = (),
     dilations: Sequence[int] = (),
     pads: Sequence[int] = (),
@@ -350,6 +359,7 @@ def _windows(
     ceil_mode: int = 0,
 ) -> list[Window]:
     expect(not ceil_mode, "no ceil_mode")
+    kernel_shape = list(map(static, weight.shape[2:])) if weight else kernel_shape
     count = len(kernel_shape)
     ones, pads = [1] * count, pads or [0] * 2 * count
     found = list(map(Window, kernel_shape, strides or ones, dilations or ones, pads[:count], pads[count:]))

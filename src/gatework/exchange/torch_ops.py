@@ -31,7 +31,7 @@ def _reduction(how: str, with_indices: bool = False) -> Callable[..., Any]:
 
 def _variance(x: Value, dim: Any = None, unbiased: bool = True, keepdim: bool = False, correction: Any = None) -> Value:
     centred, axes = A.sub(x, A.reduce("mean", x, dim)), dim or range(len(x.shape))
-    count = reduce(A.mul, (stored(x.shape[axis]) for axis in axes), stored(1.0))
+    count = reduce(A.mul, (as_value(x.shape[axis]) for axis in axes), as_value(1.0))
     freedom = A.sub(count, float(unbiased if correction is None else correction))
     return A.div(A.reduce("sum", A.mul(centred, centred), dim, keepdim), freedom)
 

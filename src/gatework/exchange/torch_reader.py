@@ -13,23 +13,15 @@ from torch.export import Dim
 from torch.export.graph_signature import InputKind
 from torch.overrides import TorchFunctionMode
 
-from gatework.exchange.gates import TORCH_ORDER, Kind, Stacked, unstack
+from gatework.exchange.gates import TORCH_ORDER, Stacked, unstack
 from gatework.exchange.tensors import layout
 from gatework.exchange.tensors.builder import Builder, Part
 from gatework.exchange.tensors.values import BATCH, TIME, Size, Stored, Value, computed, expect
 from gatework.exchange.torch_ops import OPS
-from gatework.exchange.variants import Function, choose_cell
+from gatework.exchange.variants import TORCH_MODES, torch_cell
 from gatework.graph.primitives import BACKWARD, FORWARD
-from gatework.language.functions import relu, sigmoid, tanh
 from gatework.layers import Dropout
 from gatework.network import Network
-
-MODES: dict[str, tuple[Kind, list[Function]]] = {
-    "RNN_TANH": ("RNN", [tanh]),
-    "RNN_RELU": ("RNN", [relu]),
-    "GRU": ("GRU", [sigmoid, tanh]),
-    "LSTM": ("LSTM", [sigmoid, tanh, tanh]),
-}
 
 # torch.export unrolls PyTorch's recurrent ops to find their shapes, which fixes the length. This one stands in.
 torch.library.define(
@@ -49,7 +41,7 @@ class _AnyLength(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if getattr(func, "__name__", "") == "max_pool1d":  # it fixes the length too, unlike this form
             return nn.functional.max_pool1d_with_indices(*args, **kwargs or {})[0]
-        if (mode := getattr(func, "__name__", "").upper()) not in MODES:
+        if (mode := getattr(func, "__name__", "").upper()) not in TORCH_MODES:
             return func(*args, **kwargs or {})
         expect(isinstance(args[3], bool), "padded sequences and no PackedSequence: a network takes lengths= itself")
         x, states, weights, bias, layers, dropout, _, both, batch_first = args
@@ -89,7 +81,7 @@ def recurrent(
     batch_first: bool,
 ) -> list[Value]:
     """What an `nn.RNN`, `GRU` or `LSTM` gives: its output, and then its final states."""
-    (kind, activations), ways = MODES[mode], (FORWARD, BACKWARD)[: 1 + both]
+    (kind, _), ways = TORCH_MODES[mode], (FORWARD, BACKWARD)[: 1 + both]
     x, count = layout.swap(x, 0, int(batch_first)), len(weights) // (layers * len(ways))
     arrays, ends = (each.array for each in weights), []
     for layer in range(layers):
@@ -100,9 +92,8 @@ def recurrent(
             own = [next(arrays) for _ in range(count)]
             projected = {"W.h": own.pop()} if count > 2 + 2 * bias else {}
             values = unstack(Stacked(*own), TORCH_ORDER[kind], kind == "GRU") | projected
-            options = {"reset_after": kind == "GRU", "projection": len(projected.get("W.h", ()))}
             units = len(own[0]) // len(TORCH_ORDER[kind])
-            cells[way] = Part(choose_cell(kind, units, activations, bias=bias, **options), values)
+            cells[way] = Part(torch_cell(mode, units, bias, len(projected.get("W.h", ()))), values)
         starts = [layout.part(state, 0, layer * len(ways), (layer + 1) * len(ways)) for state in states]
         y, *finals = builder.recurrent(cells, x, starts or [None] * (1 + (kind == "LSTM")))
         x = layout.flatten(layout.swap(y, 1, 2), 2, 4)

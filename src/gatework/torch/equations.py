@@ -1,38 +1,17 @@
 """One layer of `torch.nn.RNN`, `GRU` or `LSTM` as a graph, with its parameters just as PyTorch stores them."""
 
-from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import lru_cache
 
-from gatework.graph import Axes, Graph, Node, Op, Shape, ops
-from gatework.graph.primitives import BACKWARD, FORWARD, Delay
+import numpy as np
+
+from gatework.exchange.gates import TORCH_ORDER
+from gatework.exchange.variants import TORCH_MODES, torch_cell
+from gatework.graph import Axes, Graph, Node, Op, ops
+from gatework.graph.primitives import BACKWARD, FORWARD
+from gatework.language.functions import sigmoid
+from gatework.language.scope import Scope, Signal
 from gatework.torch.operator import Operator
-
-# From each gate's term in x, its term in h, and the states, to the next states.
-Step = Callable[..., list[Node]]
-
-
-def _rnn(activation: Callable[[Node], Node], of_x: Sequence[Node], of_h: Sequence[Node], h: Node) -> list[Node]:
-    return [activation(of_x[0] + of_h[0])]
-
-
-def _gru(of_x: Sequence[Node], of_h: Sequence[Node], h: Node) -> list[Node]:
-    r, z = ((of_x[gate] + of_h[gate]).map(Op.SIGMOID) for gate in (0, 1))
-    n = (of_x[2] + r * of_h[2]).map(Op.TANH)
-    return [n + z * (h - n)]
-
-
-def _lstm(of_x: Sequence[Node], of_h: Sequence[Node], h: Node, c: Node) -> list[Node]:
-    i, f, g, o = (a + b for a, b in zip(of_x, of_h, strict=True))
-    c = f.map(Op.SIGMOID) * c + i.map(Op.SIGMOID) * g.map(Op.TANH)
-    return [o.map(Op.SIGMOID) * c.map(Op.TANH), c]
-
-
-MODES: dict[str, tuple[int, Step]] = {  # the number of gates, and the step
-    "RNN_TANH": (1, partial(_rnn, lambda v: v.map(Op.TANH))),
-    "RNN_RELU": (1, partial(_rnn, lambda v: v.map(Op.MAXIMUM, 0))),
-    "GRU": (3, _gru),
-    "LSTM": (4, _lstm),
-}
 
 
 def state_widths(mode: str, units: int, projection: int) -> list[int]:
@@ -43,37 +22,31 @@ def state_widths(mode: str, units: int, projection: int) -> list[int]:
 @lru_cache(maxsize=64)
 def layer(mode: str, inputs: int, units: int, projection: int, bias: bool, directions: int, started: bool) -> Operator:
     """From x, each direction's states if `started`, and the weights, to y and each direction's final states."""
-    gates, step = MODES[mode]
-    widths = state_widths(mode, units, projection)
-    x = ops.data("x", Axes.STEP, inputs)
-    stacks: list[list[Node]] = []  # each of PyTorch's weights, in its order, as a parameter for each gate
-    starts: list[Node] = []
-    ends: list[Node] = []
+    cell, gates = torch_cell(mode, units, bias, projection), TORCH_ORDER[TORCH_MODES[mode][0]]
+    if mode == "GRU":  # PyTorch's z weighs the old state, and its weights are read as they are
+        cell = cell(update_gate=lambda v: 1 - sigmoid(v))
+    x, scope = ops.data("x", Axes.STEP, inputs), Scope(np.random.default_rng(0)).with_rules({"*": 0}, ())
+    names: list[list[str]] = []  # for each of PyTorch's weights, in its order, a parameter for each gate
+    second: dict[str, str] = {}  # PyTorch has two biases where the cell has one
+    delays: list[Node] = []
     ys = []
-
-    def stack(count: int, shape: Shape) -> list[Node]:
-        stacks.append([ops.parameter(f"{len(stacks)}.{gate}", shape) for gate in range(count)])
-        return stacks[-1]
-
-    def biased(terms: list[Node]) -> list[Node]:
-        return [term + ops.broadcast(b, term.type) for term, b in zip(terms, stack(gates, (units,)), strict=True)]
-
-    def start(width: int) -> Node:
-        starts.append(ops.data(f"start {len(starts)}", Axes.SEQUENCE, width))
-        return starts[-1]
-
-    for direction in (FORWARD, BACKWARD)[:directions]:
-        states = [ops.open_delay((width,), Delay(direction), start(width) if started else None) for width in widths]
-        of_x, of_h = ([ops.product(matrix, v) for matrix in stack(gates, (units, v.size))] for v in (x, states[0]))
+    for way in (FORWARD, BACKWARD)[:directions]:
+        ys.append(cell.build(Signal.of(x), replace(scope.nested(way), direction=way)).node)
+        delays += sorted(Graph({"y": ys[-1]}, {}).find(Op.DELAY), key=lambda delay: delay.args[1] is not ys[-1])
+        names += [[f"{way}.{stem}{gate}" for gate in gates] for stem in ["W.", "U.", *["b.", "b.h"] * bias]]
         if bias:
-            of_x, of_h = biased(of_x), biased(of_h)
-        following = step(of_x, of_h, *states)
-        if projection:
-            following[0] = ops.product(stack(1, (projection, units))[0], following[0])
-        ends += map(ops.final, map(ops.close, states, following))
-        ys.append(following[0])
+            second |= {own: other for own, other in zip(*names[-2:], strict=True) if other not in scope.values}
+        names += [[f"{way}.W.h"]] * bool(projection)
+    starts = [ops.data(f"start {index}", Axes.SEQUENCE, delay.size) for index, delay in enumerate(delays)] * started
+    for delay, start in zip(delays, starts, strict=False):
+        delay.args = start, delay.args[1]
 
-    outputs = {"y": ops.concat(ys)} | {f"end {index}": end for index, end in enumerate(ends)}
-    graph = Graph(outputs, {node.attr: node.shape for nodes in stacks for node in nodes})
-    names = [[node.attr for node in nodes] for nodes in stacks]
+    def as_in_torch(_: Node, node: Node) -> Node:
+        if node.op == Op.BROADCAST and (other := second.get(node.args[0].attr)):
+            return node + ops.broadcast(ops.parameter(other, (units,)), node.type)
+        return node.args[1].args[1] if node.op == Op.SUB and node.args[1].op == Op.SUB else node  # 1 - (1 - z)
+
+    outputs = {"y": ops.concat(ys)} | {f"end {index}": ops.final(delay) for index, delay in enumerate(delays)}
+    shapes = {name: scope.values[name].shape if name in scope.values else (units,) for each in names for name in each}
+    graph = Graph(outputs, shapes).rewrite(as_in_torch)
     return Operator(graph, [node.attr for node in (x, *starts)], names, time_major=True)

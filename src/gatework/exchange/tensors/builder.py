@@ -15,9 +15,11 @@ from gatework.exchange.tensors.values import (
     Stored,
     Tensor,
     Value,
+    check_size,
     computed,
     constant,
     expect,
+    first_state,
     is_long,
     static,
     stepwise,
@@ -59,7 +61,9 @@ class Builder:
 
     def input(self, name: str, shape: Sequence[Size], *, ids: bool = False, per_sequence: bool = False) -> Tensor:
         """One of the network's, with its sizes flattened. Ids get their vocabulary from the table that they index."""
-        source = Port(name, prod(map(static, filter(is_long, shape))), 0 if ids else None, per_sequence).source()
+        axes = Axes.SEQUENCE if per_sequence else Axes.STEP
+        check_size(shape)
+        source = Port(name, prod(map(static, filter(is_long, shape))), 0 if ids else None, axes).source()
         self.sources[source.port.key] = source
         node = source.node
         return Tensor.of(Node(Op.CAST, (node,), Type(node.axes, node.shape)) if ids else node, shape)
@@ -230,8 +234,7 @@ class _Template:
         if isinstance(length, Free):
             delays = self._copy(self.delays, {self.x: stepwise(x.flat)})
             for delay, node in zip(delays, nodes, strict=True):
-                expect(node.axes == Axes.SEQUENCE, "a first state that does not change from step to step")
-                delay.args = node, delay.args[1]
+                delay.args = first_state(node), delay.args[1]
             y: Value = Tensor.of(delays[0].args[1], [length, batch, delays[0].size])
             nodes = list(map(ops.final, delays))
         else:

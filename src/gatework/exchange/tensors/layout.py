@@ -121,7 +121,7 @@ def joint_shape(*shapes: Sequence[Size]) -> list[Size]:
     """NumPy's rule of broadcasting, in which a free size also absorbs an example's."""
     rank = max(map(len, shapes))
     joint: list[Size] = []
-    for sizes in zip(*([1] * (rank - len(shape)) + list(shape) for shape in shapes), strict=True):
+    for sizes in zip(*((*[1] * (rank - len(shape)), *shape) for shape in shapes), strict=True):
         free = next((size for size in sizes if isinstance(size, Free)), None)
         others = {size for size in sizes if size not in (1, free) and not (free and size == free.fixed)}
         expect(len(others) <= (not free), f"shapes that broadcast, got {' and '.join(str(tuple(s)) for s in shapes)}")

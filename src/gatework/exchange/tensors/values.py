@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from gatework.graph import Axes, Node, Op, Type, ops
-from gatework.graph.primitives import Delay
+from gatework.graph.primitives import BACKWARD, Delay
 from gatework.graph.verify import MAX_SIZE
+from gatework.graph.walk import postorder
 from gatework.network.data import Array
 
 
@@ -212,8 +213,21 @@ def computed(value: Value) -> Tensor:
 
 
 def stepwise(node: Node) -> Node:
-    """A value for each step."""
-    return node if node.axes == Axes.STEP else ops.hold(node)
+    """A value for each step. One that is known only at the end is carried back, so that streams refuse it."""
+    if node.axes == Axes.STEP or not _needs_the_end(node):
+        return node if node.axes == Axes.STEP else ops.hold(node)
+    carried = ops.open_delay(node.shape, Delay(BACKWARD, 1, "carried"), node)
+    return ops.close(carried, carried)
+
+
+def first_state(node: Node) -> Node:
+    """What a recurrence starts from."""
+    expect(node.axes == Axes.SEQUENCE, "a first state that does not change from step to step")
+    return ops.final(stepwise(node)) if _needs_the_end(node) else node
+
+
+def _needs_the_end(node: Node) -> bool:
+    return any(each.op == Op.FINAL for each in postorder([node], lambda n: n.args * (n.op != Op.FINAL)))
 
 
 def together(values: Iterable[Value]) -> list[Tensor]:
