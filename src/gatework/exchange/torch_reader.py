@@ -1,6 +1,7 @@
 """Trace a PyTorch module, and read its ATen ops as tensor ops."""
 
 import inspect
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -118,14 +119,14 @@ class Traced:
         expect(any(self.has_steps), f"an example of (batch, time, features), or of ids as (batch, time), got {shapes}")
         free = [{0: Dim.AUTO} | ({1: Dim.DYNAMIC} if steps else {}) for steps in self.has_steps]
         inputs = [_several(each, 1) if steps else each for each, steps in zip(inputs, self.has_steps, strict=True)]
-        export = partial(torch.export.export, _Wrapper(module, keywords), dynamic_shapes=(free,))
+        export = partial(_export, _Wrapper(module, keywords), free)
         modes = {each: each.training for each in module.modules()}
         try:
             module.eval()
             try:
-                self.program = export(([_several(each, 0) for each in inputs],))
+                self.program = export([_several(each, 0) for each in inputs])
             except RuntimeError:  # it may have been written for one sequence
-                self.program = export((inputs,))
+                self.program = export(inputs)
         except Exception as error:  # the module's own code runs, and may raise anything
             cause = " ".join(str(error).split())[:500]
             raise ValueError(f"torch.export cannot trace {type(module).__name__} for any length: {cause}") from error
@@ -200,6 +201,12 @@ class Traced:
             path, _ = [("", ""), *node.meta.get("nn_module_stack", {}).values()][-1]
             where = f" in {path.removeprefix('module.')}" * path.startswith("module.")
             raise ValueError(f"cannot import {name}{where}: {error}") from error
+
+
+def _export(module: nn.Module, free: Any, inputs: list[torch.Tensor]) -> torch.export.ExportedProgram:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*_flat_weights")  # PyTorch warns of its own recurrent layers
+        return torch.export.export(module, (inputs,), dynamic_shapes=(free,))
 
 
 def _several(example: torch.Tensor, axis: int) -> torch.Tensor:
