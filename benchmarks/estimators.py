@@ -3,22 +3,28 @@
 Usage: python -m benchmarks.estimators DATA [NAME ...] [--seeds 3]
 
 DATA holds classify/*.ts, text/trec-*.label, text/tinyshakespeare.txt, tagging/en_ewt-ud-*.conllu,
-tagging/en_ewt-ner-*.iob2 and signal/SNLS80mV.csv.
+tagging/en_ewt-ner-*.iob2, pronunciation/*.tsv, speech/spoken-digits.zip and signal/SNLS80mV.csv.
 Each fit runs in a new process with an empty cache, so its time includes compiling.
 """
 
 import argparse
+import io
 import time
+import zipfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.io import wavfile
+from scipy.signal import stft
 
 import gatework as gw
 from benchmarks.cold import run_cold
+from gatework.cli.scoring import edit_distance
 from gatework.io import read_conll, read_conllu, read_text, read_ts
 
 SERIES = "JapaneseVowels", "BasicMotions", "GunPoint", "ItalyPowerDemand"
+LANGUAGES = "fre", "hun", "geo", "gre"
 
 
 def timed_fit(model, *data):
@@ -58,6 +64,39 @@ def entities(data, seed):
     return [model.score_spans(*test)], seconds
 
 
+def pronunciation(language, data, seed, split="test"):
+    def read(split):
+        pairs = [line.split("\t") for line in read_text(data / f"pronunciation/{language}_{split}.tsv").splitlines()]
+        return [word for word, _ in pairs], [phones.split() for _, phones in pairs]
+
+    [accuracy], seconds = classify(gw.SequenceTranslator(random_state=seed), read("train"), read(split))
+    return [1 - accuracy], seconds
+
+
+def spoken_strings(data, is_wanted, count):
+    """Strings of 3 to 7 digits by one speaker, as log spectra of 32 bands every 10 ms."""
+    rng, speakers = np.random.default_rng(0), {}
+    with zipfile.ZipFile(data / "speech/spoken-digits.zip") as archive:
+        for name in sorted(name for name in archive.namelist() if name.endswith(".wav")):
+            digit, speaker, take = Path(name).stem.split("_")
+            if is_wanted(int(take)):
+                speakers.setdefault(speaker, []).append((digit, wavfile.read(io.BytesIO(archive.read(name)))[1]))
+    x, y = [], []
+    for own in (list(speakers.values())[i % len(speakers)] for i in range(count)):
+        digits, sounds = zip(*(own[i] for i in rng.integers(len(own), size=rng.integers(3, 8))), strict=True)
+        power = abs(stft(np.concatenate(sounds) / 2**15, nperseg=200, noverlap=120, nfft=256)[2][1:].T) ** 2
+        x.append(np.log(power.reshape(-1, 32, 4).sum(-1) + 1e-10))
+        y.append("".join(digits))
+    return x, y
+
+
+def digits(data, seed, test=range(5)):
+    x, y = spoken_strings(data, lambda take: take in test, 600)
+    model = gw.SequenceTranslator(random_state=seed, max_seconds=60)
+    seconds = timed_fit(model, *spoken_strings(data, lambda take: take >= 5 and take not in test, 2000))
+    return [sum(map(edit_distance, model.predict(x), y)) / sum(map(len, y))], seconds
+
+
 def silverbox(data, seed):
     v1, v2 = np.loadtxt(data / "signal/SNLS80mV.csv", delimiter=",", skiprows=1, usecols=(0, 1), unpack=True)
     training, tests = slice(40_650, 105_712), (slice(105_712, 127_400), slice(100, 40_575))
@@ -80,6 +119,8 @@ CASES = {
     "trec": (trec, "accuracy", "0.89", 20),
     "upos": (upos, "accuracy", "0.92", 30),
     "entities": (entities, "span F1", "0.55", ""),
+    **{name: (partial(pronunciation, name), "word error rate", "", 60) for name in LANGUAGES},
+    "digits": (digits, "digits wrong", "0.03", 60),
     "silverbox": (silverbox, "RMSE in mV: multisine, arrow", "1.49, 2.80", 120),
     "shakespeare": (partial(shakespeare, None), "nats per character", "1.52", 40),
     "shakespeare-long": (partial(shakespeare, 590), "nats per character", "1.50", 600),

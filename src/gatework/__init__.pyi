@@ -23,6 +23,7 @@ from .estimators.forecasting.forecaster import Forecaster as Forecaster
 from .estimators.regressor import SequenceRegressor as SequenceRegressor
 from .estimators.tagger import SequenceTagger as SequenceTagger
 from .estimators.text_generator import TextGenerator as TextGenerator
+from .estimators.translation.translator import SequenceTranslator as SequenceTranslator
 from .exchange.c_export import to_c as to_c
 from .exchange.keras_import import from_keras as from_keras
 from .exchange.onnx_export import to_onnx as to_onnx

@@ -17,6 +17,7 @@ KINDS = {
     "SequenceClassifier": "gatework.estimators.classifier:SequenceClassifier",
     "SequenceRegressor": "gatework.estimators.regressor:SequenceRegressor",
     "SequenceTagger": "gatework.estimators.tagger:SequenceTagger",
+    "SequenceTranslator": "gatework.estimators.translation.translator:SequenceTranslator",
     "TextGenerator": "gatework.estimators.text_generator:TextGenerator",
 }
 WIDEST_EMPTY = 10_000

@@ -12,6 +12,7 @@ from gatework.cli.columns import Columns
 from gatework.cli.examples import Examples, read_examples
 from gatework.cli.options import halved
 from gatework.cli.output import note
+from gatework.cli.pairs import are_tokens, as_sequences, read_pairs
 from gatework.cli.scoring import Score
 from gatework.cli.source import Source
 from gatework.cli.tagged import read_tagged
@@ -37,6 +38,24 @@ def train_tagger(
 
     model = gw.SequenceTagger(**options)
     return model, _fit_and_score(model, read(source), read(test) if test else None, scoring.score_tagger)
+
+
+def train_translator(
+    source: Source, test: Source | None, options: dict[str, Any], columns: Columns
+) -> tuple[Any, list[Score]]:
+    """A translator, and its scores."""
+    sources, targets, name = read_pairs(source, columns)
+    tokens = are_tokens(sources), are_tokens(targets)
+    note("a source is {}, and a target is {}".format(*("tokens" if each else "characters" for each in tokens)))
+
+    def examples_of(sources: list[str], targets: list[str]) -> Examples:
+        return Examples(as_sequences(sources, tokens[0]), as_sequences(targets, tokens[1]))
+
+    examples, held_out = examples_of(sources, targets), examples_of(*read_pairs(test, columns)[:2]) if test else None
+    model = gw.SequenceTranslator(**options)
+    scores = _fit_and_score(model, examples, held_out, scoring.score_translator)
+    model.column_ = name
+    return model, scores
 
 
 def train_on_sequences(

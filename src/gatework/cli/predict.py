@@ -36,6 +36,7 @@ def predict(
     ] = None,
     spans: Annotated[bool, Option("--spans", help="For a tagger: a row for each span, and not each word.")] = False,
     quantiles: Quantiles = None,
+    best: Annotated[int, Option(min=1, help="For a translator: a row for each of the N likeliest.", metavar="N")] = 1,
     encoding: Encoding = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
@@ -51,4 +52,4 @@ def predict(
 
     source = Source(file, encoding, decimal, sheet, dayfirst, labelled)
     named = Columns(None, inputs or (), [target] if target else (), ",".join(series or ()) or None, time)
-    write_table(*predictions(model, source, named, spans, read_quantiles(quantiles)), output)
+    write_table(*predictions(model, source, named, spans, read_quantiles(quantiles), best), output)

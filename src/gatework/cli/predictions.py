@@ -11,6 +11,7 @@ import gatework as gw
 from gatework.cli.columns import Columns
 from gatework.cli.digits import decimals, rounded
 from gatework.cli.output import note
+from gatework.cli.pairs import as_sequences, read_sources
 from gatework.cli.queries import Queries, read_queries
 from gatework.cli.source import Source
 from gatework.cli.tagged import read_tagged
@@ -25,13 +26,18 @@ Column = tuple[str, Iterable[Any]]
 
 
 def predictions(
-    model: Any, source: Source, named: Columns, spans: bool = False, quantiles: Sequence[float] = ()
+    model: Any, source: Source, named: Columns, spans: bool = False, quantiles: Sequence[float] = (), best: int = 1
 ) -> Result:
     """Apply any model. The columns that the user `named` replace those that it was trained on."""
     if spans and not isinstance(model, gw.SequenceTagger):
         raise ValueError("expected no --spans, which only a tagger finds")
     if quantiles and not isinstance(model, gw.Forecaster):
         raise ValueError("expected no --quantiles, which only a forecaster gives")
+    if isinstance(model, gw.SequenceTranslator):
+        _allow(named, "--input")
+        return _translations(model, read_sources(source, named, model.column_), best)
+    if best != 1:
+        raise ValueError("expected no --best, which only a translator takes")
     if isinstance(model, gw.Forecaster):
         _allow(named, "--target", "--series", "--time")
         return _forecast(model, source, named, quantiles)
@@ -123,6 +129,16 @@ def _forecast(forecaster: Any, source: Source, named: Columns, quantiles: Sequen
     findings = forecaster.findings(frame, time=history.time, series=history.series)
     note(*summary(findings, len(result) > forecaster.horizon_))
     return forecast_rows(result)
+
+
+def _translations(translator: Any, cells: list[str], best: int) -> Result:
+    found = translator.predict_best(as_sequences(cells, not translator.reads_strings_), best)
+    rows = [
+        [cell, target if isinstance(target, str) else " ".join(map(str, target)), f"{probability:.4g}"]
+        for cell, own in zip(cells, found, strict=True)
+        for target, probability in own
+    ]
+    return ["source", "target", "probability"], rows
 
 
 def _tags(tagger: Any, sentences: list[list[str]]) -> Result:

@@ -1,18 +1,22 @@
 """Holding examples out, and a model's score on them beside a trivial baseline's."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from pandas import isna
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import precision_recall_fscore_support
+from sklearn.neighbors import NearestNeighbors
 
 from gatework.cli.examples import Examples
 from gatework.cli.output import note
 from gatework.estimators.repeats import find_groups
 from gatework.estimators.spans import find_spans, span_f1
 from gatework.estimators.targets import Targets
+from gatework.estimators.translation.symbols import read_symbols
 from gatework.quoting import quote
 
 PARTS = 5  # one of which is held out
@@ -113,6 +117,35 @@ def score_tagger(model: Any, training: Examples, test: Examples) -> list[Score]:
         f1, baseline = (span_f1(spans, [find_spans(tags) for tags in guess]) for guess in guesses)
         scores.append(Score("span F1", f1, baseline, method, sum(map(len, spans))))
     return scores
+
+
+def score_translator(model: Any, training: Examples, test: Examples) -> list[Score]:
+    """Whole targets that are right, and edits for each symbol; beside giving the target of the most similar source."""
+    grams = TfidfVectorizer(
+        analyzer=lambda each: [str(each[i : i + n]) for n in (1, 2, 3) for i in range(len(each) + 1)]
+    )
+    search = NearestNeighbors(n_neighbors=1).fit(grams.fit_transform(training.x))
+    nearest = [training.y[row] for row in search.kneighbors(grams.transform(test.x))[1][:, 0]]
+    wanted, method = read_symbols(test.y, "targets"), "nearest source's target"
+    edits = [
+        list(map(edit_distance, read_symbols(each, "targets"), wanted)) for each in (model.predict(test.x), nearest)
+    ]
+    symbols = sum(map(len, wanted))
+    (right, usual), (wrong, usually) = np.equal(edits, 0).mean(1), np.sum(edits, 1) / max(1, symbols)
+    return [
+        Score("accuracy", right, usual, method, len(wanted)),
+        Score("symbol error rate", wrong, usually, method, symbols),
+    ]
+
+
+def edit_distance(a: Sequence[Any], b: Sequence[Any]) -> int:
+    """The fewest symbols to insert, delete or replace."""
+    row = list(range(len(b) + 1))
+    for i, mine in enumerate(a, 1):
+        above, row = row, [i]
+        for j, theirs in enumerate(b):
+            row.append(min(row[j] + 1, above[j + 1] + 1, above[j] + (mine != theirs)))
+    return row[-1]
 
 
 def score_text(model: Any, training: str, test: str) -> Score:

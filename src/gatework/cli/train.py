@@ -30,11 +30,12 @@ class Kind(StrEnum):
     classifier = "classifier"
     regressor = "regressor"
     tagger = "tagger"
+    translator = "translator"
     text = "text"
 
 
 def train(
-    kind: Annotated[Kind, Argument(metavar="KIND", help="classifier, regressor, tagger or text.")],
+    kind: Annotated[Kind, Argument(metavar="KIND", help="classifier, regressor, tagger, translator or text.")],
     file: DataFile,
     save: Annotated[Path, Option(help="Where to write the model.", metavar="MODEL")],
     target: Annotated[list[str] | None, Option(help="The column or CoNLL-U field to predict.", metavar="COL")] = None,
@@ -63,8 +64,10 @@ def train(
         raise ValueError(
             f"expected no options that name columns, since `train {kind}` reads no table from {file.name!r}"
         )
-    if wide and kind in (Kind.tagger, Kind.text):
+    if wide and kind in (Kind.tagger, Kind.translator, Kind.text):
         raise ValueError(f"expected no --wide, since `train {kind}` reads no series")
+    if kind == Kind.translator and (series or time):
+        raise ValueError("expected no --series or --time for a translator, which reads a pair from each row")
     if kind == Kind.tagger and (time or len(target or ()) > 1):
         raise ValueError("expected no --time, and no more than one --target, for a tagger")
 
@@ -79,6 +82,8 @@ def train(
     columns = Columns(arrangement, inputs or (), target or (), ",".join(series or ()) or None, time)
     if kind == Kind.text:
         model, scores = fitting.train_text(source, test_source, options)
+    elif kind == Kind.translator:
+        model, scores = fitting.train_translator(source, test_source, options, columns)
     elif kind == Kind.tagger:
         model, scores = fitting.train_tagger(source, test_source, options, columns)
     else:

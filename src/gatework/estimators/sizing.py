@@ -9,7 +9,7 @@ from gatework.network import Network
 
 def work_per_step(net: Network) -> int:
     """Roughly the operations that training takes for one step: six for each weight outside an embedding."""
-    return 6 * sum(prod(shape) for name, shape in net.params.layout.shapes.items() if not name.endswith("E.x"))
+    return 6 * sum(prod(shape) for name, shape in net.params.layout.shapes.items() if ".E." not in name)
 
 
 def round_width(width: float, least: int, most: int) -> int:

@@ -11,6 +11,7 @@ NOT_ONE_NETWORK = {  # by name, since the estimators stand above this package
     "SequenceClassifier": "it blends several models",
     "SequenceRegressor": "with one target for each sequence it blends several models, and before fit it has none",
     "SequenceTagger": "its vocabulary is outside its network; its network_ attribute can be exported",
+    "SequenceTranslator": "it searches for a target with two networks",
     "TextGenerator": "its vocabulary is outside its network; its network_ attribute can be exported",
 }
 

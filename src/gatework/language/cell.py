@@ -143,7 +143,8 @@ class Cell(Block):
         if self.size:
             inferred = [*trace.shapes.free[first_shape:], *(state.variable for state in states.values())]
             trace.settle(inferred)
-            self._check_size_is_used(trace.values[first_value:], inferred, result)
+            if not (states and states.keys() <= self.options.keys()):  # or the keywords have taken the size's place
+                self._check_size_is_used(trace.values[first_value:], inferred, result)
         trace.scope, trace.cell_size = outer
         return result
 

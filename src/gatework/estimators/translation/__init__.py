@@ -1,0 +1,1 @@
+"""Turning one sequence into another of a different length."""
