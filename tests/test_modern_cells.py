@@ -27,7 +27,7 @@ def lru(p, x):
     root, h = torch.exp(-p["p.decay"].exp() + 1j * p["p.phase"].exp()), 0
     for now in x:
         h = root * h + (1 - root.abs() ** 2).sqrt() * torch.complex(p["W.re"] @ now, p["W.im"] @ now)
-        yield p["W.y"] @ torch.cat([h.real, h.imag, now])
+        yield p["W.y"] @ torch.cat([h.real, h.imag]) + p["W.skip"] @ now
 
 
 def mamba(p, x):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gatework.language.cell import cell
+from gatework.language.errors import check_size
 from gatework.language.functions import (
     Nonlinearity,
     activate,
@@ -200,7 +201,7 @@ def SLSTM(
     def recalled(gate: str) -> Vec:
         if heads == 1:
             return U[gate] @ past
-        own = past.reshape(heads, -1)
+        own = _in_heads(past, heads)
         return matvec(sized(R[gate], (*own.shape, own.shape[1])), own).flatten()
 
     log_i, forget, o, g = (W[gate] @ x[t] + recalled(gate) + b[gate] for gate in "ifog")
@@ -259,19 +260,22 @@ def LRU(x: Input, re: State, im: State, W: Weights, p: Gains) -> Vec:
     a, b, gain = radius * cos(angle), radius * sin(angle), sqrt(maximum(1 - radius * radius, 1e-7))
     re[t] = a * re[t - 1] - b * im[t - 1] + gain * (W.re @ x[t])
     im[t] = a * im[t - 1] + b * re[t - 1] + gain * (W.im @ x[t])
-    return W.y @ concat(re[t], im[t], x[t])
+    return W.y @ concat(re[t], im[t]) + W.skip @ x[t]
 
 
 def _convolved(history: State, value: Vec, taps: Gains, kernel: int) -> Vec:
     """The short convolution, channel by channel, that comes before a state-space layer."""
-    history[t] = value
+    history[t], kernel = value, check_size("kernel", kernel)
     return sum(
         (taps[f"{history.name}{lag}"] * history[t - lag] for lag in range(1, kernel)), taps[history.name] * value
     )
 
 
 def _in_heads(v: Vec, heads: int | None) -> Vec:
-    return v.reshape(heads or gcd(v.shape[0], 4), -1)
+    [size] = v.shape
+    if heads is not None and size % check_size("heads", heads):
+        raise ValueError(f"expected heads= to divide the cell's size, {size}, got {heads}")
+    return v.reshape(heads or gcd(size, 4), -1)
 
 
 def _step_bias(rng: "np.random.Generator", shape: tuple[int, ...]) -> ArrayLike:

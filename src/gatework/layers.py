@@ -17,7 +17,7 @@ from gatework.graph.primitives import BACKWARD, Delay
 from gatework.language.cell import Cell, cell
 from gatework.language.errors import check_size
 from gatework.language.functions import Nonlinearity, activate, check_rate, concat, layer_norm, maximum, sized, where
-from gatework.language.initializers import Initializer, normal
+from gatework.language.initializers import Initializer, glorot, normal
 from gatework.language.model import KEYS
 from gatework.language.parameters import Biases, Gains, Weights
 from gatework.language.roles import Input, State, t
@@ -71,10 +71,13 @@ def _dense(x: Input, W: Weights, b: Biases, *, activation: Nonlinearity) -> Vec:
     return activate(activation, W.y @ x[t] + b.y)
 
 
-@cell
-def _convolution(x: Input, W: Weights, b: Biases, *, kernel: int, dilation: int, activation: Nonlinearity) -> Vec:
-    taps = [x[t - dilation * tap] for tap in reversed(range(kernel))]
-    return activate(activation, W.y @ concat(taps) + b.y)
+@cell(init={"W.y": glorot})
+def _convolution(
+    x: Input, window: State, W: Weights, b: Biases, *, kernel: int, dilation: int, activation: Nonlinearity
+) -> Vec:
+    n = len(x[t])
+    window[t] = concat(sized(window[t - dilation], kernel * n)[n:], x[t]) if kernel > 1 else x[t]
+    return activate(activation, W.y @ window[t] + b.y)
 
 
 @cell
@@ -90,7 +93,7 @@ def _potentials(x: Input, begun: State, b: Biases) -> Vec:
 
 
 class _FromCell(Block):
-    """A layer that is a cell with no state of its own to name."""
+    """A layer that is a cell under another name."""
 
     def __init__(self, equations: Cell, size: int | None, **options: Any) -> None:
         self._cell = equations()

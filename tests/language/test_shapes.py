@@ -13,6 +13,9 @@ from torch.nn import functional as F
 
 import gatework as gw
 from gatework import Biases, Gains, Input, State, Weights, cell, sized, t
+from gatework.backends.native import target
+from gatework.backends.native.plan import Plan
+from gatework.losses import Objective
 
 ARRAY = np.arange(12.0).reshape(4, 3) / 10
 TORCH = SimpleNamespace(
@@ -130,6 +133,47 @@ def test_an_unknown_width_follows_what_it_meets_and_must_not_lose_the_size():
     assert gw.Sequential(4, [CTRNN(64, h=64)]).params["0.W.h"].shape == (64, 3)
 
 
+@pytest.mark.parametrize("other_state", [False, True])
+def test_a_read_out_does_not_hide_a_state_that_became_one_wide(other_state):
+    @cell
+    def CTRNN(x: Input, h: State, c: State, W: Weights):
+        h[t] = h[t - 1] + x[t][0:1] * (gw.tanh(W.h @ x[t] + W.u @ h[t - 1]) - h[t - 1])
+        c[t] = W.y @ h[t] + c[t - 1] if other_state else h[t] + c[t - 1]
+        return W.out @ c[t]
+
+    with pytest.raises(gw.CellError, match=r"h in CTRNN\(64\) has become one wide"):
+        gw.Sequential(4, [CTRNN(64)])
+
+
+def test_a_gate_of_no_axes_leaves_a_width_open():
+    @cell
+    def Gated(x: Input, W: Weights, b: Biases):
+        return (W.y @ x[t]) * (sized(W.s @ x[t], ()) + sized(b.s, ()))
+
+    net = gw.Sequential(3, [Gated(5, init={"W.*": 1, "b.s": 2})])
+    assert net(np.ones((1, 1, 3))).tolist() == [[[15] * 5]]
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda S, u, k: gw.outer(u - gw.matvec(S, k), k),
+        lambda S, u, k: (u[..., None] - S @ k[..., None]) @ k[:, None],
+        lambda S, u, k: gw.outer(u, k) - gw.einsum("hij,hj,hk->hik", S, k, k),
+    ],
+)
+def test_however_it_is_spelled_a_matrix_state_stays_off_the_tape(update):
+    @cell
+    def Delta(x: Input, S: State, W: Weights):
+        q, k, v = (sized(W[name] @ x[t], (2, 32)) for name in "qkv")
+        S[t] = sized(S[t - 1], (2, 32, 32)) + update(S[t - 1], v, k)
+        return S[t] @ q[..., None]
+
+    graph = gw.Sequential(8, [Delta]).programs.graph()
+    plan = Plan(Objective("mse", 64).graph(graph, list(graph.parameters)), target.HOST)
+    assert plan.tape_width < 1024 and plan.checkpoint_width == 2048
+
+
 def assign_start(h, value):
     h.start = value
     h[t] = h[t - 1] + value
@@ -154,6 +198,7 @@ MISTAKES = [
     (lambda v, h, W: v * np.array(["a"]), "real numbers"),
     (lambda v, h, W: gw.outer(sized(W.a @ v[0], 5000), W.a @ v[1]), "elements"),
     (lambda v, h, W: W.a @ v, r"shape \(2, 3\): use v.flatten"),
+    (lambda v, h, W: setattr(h, "init", 1), "h.init cannot be set"),
     (lambda v, h, W: assign_start(h, v), "cannot change with t"),
 ]
 

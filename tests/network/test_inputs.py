@@ -195,6 +195,8 @@ def test_wrong_inputs_are_named(net, data, change, message):
 def test_wrong_declarations_are_named():
     with pytest.raises(gw.CellError, match="reads dt, but the network's inputs are x"):
         gw.Sequential(3, [Mixed(4)])
+    with pytest.raises(ValueError, match="no layer reads the input 'delta'"):
+        gw.Sequential({"x": 3, "delta": 1}, [gw.CfC(4)])
     with pytest.raises(ValueError, match="time axis"):
         gw.Sequential({"site": gw.Static(2)}, [gw.Dense(1)])
     with pytest.raises(gw.CellError, match="pooling has removed"):

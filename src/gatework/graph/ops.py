@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce as fold_left
+from itertools import combinations
+from math import prod
 from operator import mul
 
 from gatework.graph.nodes import Axes, DType, Node, Shape, Type
@@ -210,7 +212,15 @@ def einsum(operands: Sequence[tuple[Node, str]], result: str) -> Node:
     operands = [_diagonal(*_untransposed(*operand)) for operand in operands]
     sizes = {letter: 1 for _, letters in operands for letter in letters}
     sizes |= {letter: n for node, letters in operands for letter, n in zip(letters, node.shape, strict=True) if n > 1}
-    order = result if sizes.keys() == set(result) else max(operands, key=lambda operand: operand[0].size)[1]
+    if len(operands) > 2:  # the pair that makes the least work goes first
+        pairs = {(i, j): {*a, *b} for (i, (_, a)), (j, (_, b)) in combinations(enumerate(operands), 2)}
+        first, second = min(pairs, key=lambda pair: (prod(sizes[c] for c in pairs[pair]), pairs[pair] <= {*result}))
+        rest = [operand for index, operand in enumerate(operands) if index not in (first, second)]
+        wanted = result + "".join(letters for _, letters in rest)
+        kept = "".join(c for c in dict.fromkeys(operands[first][1] + operands[second][1]) if c in wanted)
+        return einsum([(einsum([operands[first], operands[second]], kept), kept), *rest], result)
+    sums_nothing = all(letter in result for letter, size in sizes.items() if size > 1)
+    order = result if sums_nothing else max(operands, key=lambda operand: operand[0].size)[1]
     for _, letters in operands:
         new = [letter for letter in letters if letter not in order and sizes[letter] > 1]
         last = "".join(letter for letter in new if letter == letters[-1])

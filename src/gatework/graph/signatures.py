@@ -113,7 +113,12 @@ def _total(node: Node, value: Node) -> bool:
 
 
 def _scatter(node: Node, value: Node, ids: Node) -> bool:
-    return _shared(node, node.shape[0], value.size) and _vectors(value) and _ids(ids, node.attr, value)
+    return (
+        len(node.shape) == 2
+        and _shared(node, *node.shape[:1], value.size)
+        and _vectors(value)
+        and _ids(ids, node.attr, value)
+    )
 
 
 SIGNATURES: dict[Op, Callable[..., bool]] = {

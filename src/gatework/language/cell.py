@@ -141,27 +141,33 @@ class Cell(Block):
             values = [states[name][t] for name in returned]
             result = concat([value if value.variable.value is None else value.flatten() for value in values])
         if self.size:
-            inferred = [*trace.shapes.free[first_shape:], *(state.variable for state in states.values())]
-            trace.settle(inferred)
-            if not (states and states.keys() <= self.options.keys()):  # or the keywords have taken the size's place
-                self._check_size_is_used(trace.values[first_value:], inferred, result)
+            trace.settle([*trace.shapes.free[first_shape:], *(state.variable for state in states.values())])
+            if self.size > 1 and not (states and states.keys() <= self.options.keys()):  # keywords can replace it
+                self._check_size(trace, trace.values[first_value:], list(states.values()), result)
         trace.scope, trace.cell_size = outer
         return result
 
-    def _check_size_is_used(self, values: Sequence[Traced], inferred: Sequence[ShapeVar], result: Vec) -> None:
+    def _check_size(self, trace: CellTrace, values: Sequence[Traced], states: Sequence[State], result: Vec) -> None:
         """A narrow value can pass its width on to all the others. Those made of inputs alone prove nothing."""
-        own, roots = set[Traced](), {variable.root for variable in inferred}
-        shapes = [result.shape]
+        own, shapes = set[Traced](), [result.shape]
+        inferred = {variable.root for variable in (*trace.shapes.free, *(state.variable for state in states))}
         for value in values:
-            if value.variable.root in roots or any(arg in own for arg in value.args):
+            if value.variable.root in inferred or not own.isdisjoint(value.args):
                 own.add(value)
                 shapes.append(value.variable.value or ())
-        if self.size != 1 and not any(self.size in (*shape, prod(shape)) for shape in shapes):
-            raise self._defined.error(
-                f"no value in {self!r} has the size {self.size}, and its result has the shape {result.shape}. A width "
-                "that is not known yet is taken from what it meets, such as a gate that is one wide: first set it, as "
-                f"in sized(W.h @ x[t], {self.size}) or sized(h[t - 1], {self.size}). If all are set, give no size"
-            )
+        narrowed = {variable.root for variable in trace.shapes.narrowed}
+        narrow = [state for state in states if state.variable.root in narrowed]
+        recurrent = {p.args[0].variable.root for p in trace.products if p.variable.root is p.args[0].variable.root}
+        if not any(self.size in (*shape, prod(shape)) for shape in shapes):
+            fault = f"no value in {self!r} has the size {self.size}, and its result has the shape {result.shape}"
+        elif narrow and (len(narrow) == len(states) or any(state.variable.root in recurrent for state in narrow)):
+            fault = f"{narrow[0].name} in {self!r} has become one wide"
+        else:
+            return
+        raise self._defined.error(
+            f"{fault}. A width that is not known yet is taken from what it meets, such as a gate that is one wide: "
+            f"first set it, as in sized(h[t - 1], {self.size}). A cell that sets all its shapes needs no size"
+        )
 
     def _missing(self, name: str, scope: Scope) -> Exception:
         known = ", ".join(source.port.name for source in scope.inputs)

@@ -174,7 +174,7 @@ def sized(v: Vec, shape: int | Sequence[int]) -> Vec:
 
     A matrix then has a row for each element, in C order. A state or a bias takes the shape.
     """
-    expect_vec(v).variable.tie(ShapeVar(read_shape(shape) or (1,)), "this Vec and the size asked for")
+    expect_vec(v).variable.tie(ShapeVar(read_shape(shape)), "this Vec and the size asked for")
     return v
 
 

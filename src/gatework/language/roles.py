@@ -92,6 +92,11 @@ class _History(NotAVec):
         self.past: dict[int, Vec] = {}
         self._full_name = trace.scope.prefix + name
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if hasattr(self, "_full_name") and not hasattr(self, name):
+            raise Line().error(f"{self.name}.{name} cannot be set: only a State has a start, as in h.start = b.h0")
+        super().__setattr__(name, value)
+
     def __getitem__(self, time: Time) -> Vec:
         if (lag := self._lag(time)) == 0:
             if self.now is None:
@@ -110,7 +115,7 @@ class _History(NotAVec):
     def _delay(self, lag: int, type: Type) -> Node:
         """Each step that is read follows from the nearest later one that is, so that none is held twice."""
         later = max(other for other in (0, *self.past) if other < lag)
-        name = self._full_name if lag == 1 else f"{self._full_name}[t-{lag}]"
+        name = self._full_name if not later else f"{self._full_name}[t-{lag}]"
         shape = type.shape if lag - later == 1 else (prod(type.shape),)
         delay = ops.open_delay(shape, Delay(self.trace.direction, lag - later, name))
 
@@ -162,7 +167,7 @@ class State(_History):
     @start.setter
     def start(self, value: Operand) -> None:
         vec = constant(self.trace, value)
-        if vec.variable.value is None or (vec.shape and self.variable.value is None):
+        if vec.variable.value is None or (prod(vec.shape) > 1 and self.variable.value is None):
             self.variable.tie(vec.variable, f"{self.name} and its start")
         self._start = vec, Line()
 

@@ -77,6 +77,7 @@ class Shapes:
 
     def __init__(self) -> None:
         self.free: list[ShapeVar] = []
+        self.narrowed: list[ShapeVar] = []  # those that became one wide only by meeting a value that is
         self._sums: list[tuple[ShapeVar, list[ShapeVar], Line]] = []
 
     def new(self) -> ShapeVar:

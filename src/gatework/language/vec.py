@@ -48,6 +48,11 @@ class Vec(Traced):
         """The sizes of its axes. A value that nothing has constrained so far becomes a vector of the cell's size."""
         return self.trace.shape(self.variable)
 
+    @property
+    def ndim(self) -> int:
+        """The number of its axes."""
+        return len(self.shape)
+
     def reshape(self, *shape: int | Sequence[int]) -> Vec:
         """The same elements in C order, as in v.reshape(heads, -1)."""
         sizes = read_shape(shape[0] if len(shape) == 1 else shape, least=-1)  # type: ignore[arg-type]
@@ -72,6 +77,11 @@ class Vec(Traced):
         order = (*range(rank - 2), rank - 1, rank - 2)
         return self.derive(tuple(self.shape[axis] for axis in order), partial(ops.transpose, order=order))
 
+    @property
+    def T(self) -> Vec:
+        """The axes in reverse order."""
+        return self.derive(self.shape[::-1], partial(ops.transpose, order=range(self.ndim)[::-1]))
+
     def reduced(self, function: Callable[[Node, Sequence[int]], Node], axis: Axis, keepdims: bool) -> Vec:
         """A function of a node and some of its axes, which leaves those with a size of 1."""
         axes = read_axes(axis, self.shape)
@@ -89,6 +99,10 @@ class Vec(Traced):
     def max(self, axis: Axis = None, keepdims: bool = False) -> Vec:
         """The largest element along some axes, or along all. Those that tie share the gradient."""
         return self.reduced(partial(ops.reduce, Op.MAX), axis, keepdims)
+
+    def min(self, axis: Axis = None, keepdims: bool = False) -> Vec:
+        """The smallest element along some axes, or along all."""
+        return -(-self).max(axis, keepdims)
 
     def __add__(self, other: Operand) -> Vec:
         return combine(operator.add, self, other)
@@ -222,6 +236,7 @@ def combine(function: Callable[..., Node], *values: Operand) -> Vec:
     for variable in variables:
         if variable.value is None:
             variable.tie(result, "the two sides")
+            trace.shapes.narrowed += [variable] * (result.value == (1,))
 
     def build(type: Type, *nodes: Node) -> Node:
         return function(*(ops.broadcast(node, type) for node in nodes))
@@ -248,6 +263,8 @@ def matmul(left: Operand, right: Operand) -> Vec:
     a, b = as_vecs([left, right])
     if b.variable.value is None and a.variable.value:
         b.variable.tie(ShapeVar(a.shape[-1:]), "")
+    if a.variable.value is None and b.variable.value:
+        a.variable.tie(ShapeVar(b.shape[-2:][:1]), "")
     row, column = "i" * (len(a.shape) > 1), "k" * (len(b.shape) > 1)
     return contract(f"...{row}j,...j{column}->...{row}{column}", a, b, -1 - len(column))
 

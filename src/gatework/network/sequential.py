@@ -37,4 +37,8 @@ class Sequential(Network):
             if isinstance(kind, Encoded):
                 scope.encodings[port.name] = encode(port._replace(axes=Axes.STEP).source(), kind.layers, scope)
         y = build(layers, Signal.first(scope.inputs), scope).node
-        self._adopt(scope.model(y, map(repr, layers), ports), scope.values)
+        model = scope.model(y, map(repr, layers), ports)
+        if len(ports) > 1 and (unread := [port.name for port in ports if port.key not in model.graph.inputs]):
+            remedy = "give a cell an Input of that name, or begin with a layer of one Input, which reads them all"
+            raise ValueError(f"no layer reads the input {unread[0]!r}: {remedy}")
+        self._adopt(model, scope.values)

@@ -38,7 +38,8 @@ def state_fields(graph: Graph) -> dict[str, Field]:
     for index, delay in enumerate(delays):
         initial, name = delay.args[0], delay.attr.name
         starts_at_zero = initial.op == Op.CONSTANT and initial.attr == 0
-        name = name if name and name not in fields else f"{name or 'delay'} {index}"
+        while not name or name in fields:
+            name = f"{name or 'delay'} {index}"
         fields[name] = Field(slice(start, start + initial.size), initial.shape, None if starts_at_zero else flag)
         start, flag = start + initial.size, flag + (not starts_at_zero)
     return fields
