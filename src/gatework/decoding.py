@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from gatework import alignments, backends
 from gatework.backends import Array, Arrays, Batch, Program
-from gatework.backends.relay import Relay
+from gatework.backends.relay import Buffers, Relay
 from gatework.graph import Axes, Graph, ops
 from gatework.language.errors import check_size
 from gatework.network import Network
@@ -75,7 +75,7 @@ class _Decoder:
         self.key = next(port.key for port in net.model.inputs if port.axes == Axes.STEP)
         arrays["state"] = net.programs.fresh_state(batch.size)
         if isinstance(self.program, Relay):
-            runner, arrays = self.program.up_to_last(self.weights, arrays, batch)
+            runner, arrays = self.program.up_to_last(self.weights, arrays, batch, Buffers())
             self.program, self.weights = runner.program, Relay.weights(runner, self.weights)
         self.arrays = {name: np.repeat(array, width, 0) for name, array in arrays.items()}
         self.arrays["next state"] = self.arrays["state"]

@@ -12,6 +12,10 @@ import pytest
 
 import gatework as gw
 from gatework.cli import main
+from gatework.cli.columns import Columns
+from gatework.cli.pairs import read_pairs
+from gatework.cli.scoring import edit_distance
+from gatework.cli.source import Source
 from gatework.estimators import tagger
 from gatework.estimators.series import signal as signal_model, steps as step_model, whole as series_model
 from gatework.estimators.text import plan as text_plan, whole as string_model
@@ -40,6 +44,31 @@ def run(capsys):
 
 def rows(text):
     return list(csv.DictReader(io.StringIO(text)))
+
+
+@pytest.mark.parametrize("header", ["", "word\tphones\n"])
+def test_a_translator_from_two_columns(header, run, rng):
+    sounds = {"a": "ɑ", "b": "b", "x": "k s"}
+    words = sorted({"".join(rng.choice(list(sounds), rng.integers(2, 7))) for _ in range(200)})
+    lines = [f"{word}\t{' '.join(map(sounds.get, word))}\n" for word in words]
+    Path("words.tsv").write_text(header + "".join(lines), "utf-8")
+    assert read_pairs(Source(Path("words.tsv")), Columns())[0] == words
+    if header:
+        accuracy, edits = rows(run("train translator words.tsv --save model"))
+        assert float(accuracy["model"]) > 0.9 > float(accuracy["baseline"]) and float(edits["model"]) < 0.05
+        Path("new.txt").write_text("bax\n\nab\n")
+        assert [row["target"] for row in rows(run("predict model new.txt"))] == ["b ɑ k s", "", "ɑ b"]
+        assert len(rows(run("predict model words.tsv --best 2"))) == 2 * len(words)
+        assert "the aligner" in run("inspect model")
+
+
+def test_edit_distance():
+    assert [edit_distance(*pair) for pair in [("kitten", "sitting"), ("", "ab"), ("ab", "ba"), ("a", "a")]] == [
+        3,
+        2,
+        2,
+        0,
+    ]
 
 
 def test_a_classifier_from_a_ts_file_predicts_a_ucr_file(run, rng):

@@ -84,6 +84,15 @@ def text_generator(rng):
     return gw.TextGenerator(**SMALL | {"cell": Plain(h=4)}).fit("abcя " * 200)
 
 
+def matrices(rng):
+    layers = [gw.Conv1d(4, 2, dilation=3), gw.GatedDeltaNet(4, heads=2), gw.LRU(2), gw.Dense(2, "softmax")]
+    return gw.Sequential({"x": 2, "site": gw.Static(1)}, layers, seed=0)
+
+
+def translator(rng):
+    return gw.SequenceTranslator(cell=gw.Elman(h=4), random_state=0).fit(["ab", "ba", "aab"], ["AB", "BA", "AAB"])
+
+
 def _forecast(model):
     table = model.predict()
     return {"times": table["time"].astype(str).tolist(), "numbers": table.iloc[:, 2:].to_numpy().tolist()}
@@ -103,6 +112,8 @@ def _predict(model):
 
 # For each model, its outputs: "numbers", which may differ by rounding, and others, which may not.
 USES = {
+    matrices: lambda model: {"numbers": model({"x": SERIES, "site": SERIES[:, 0, :1]}).tolist()},
+    translator: lambda model: {"numbers": [own[0].probability for own in model.predict_best(["ab", "bb"])]},
     network: _call,
     wired: _call,
     checkpoint: _call,

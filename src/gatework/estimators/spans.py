@@ -83,11 +83,11 @@ class Scheme(Enum):
         return best if slips[best] <= SLIPS * sum(n for (_, tag), n in pairs.items() if tag != "O") else None
 
     def decode(self, tags: Sequence[str], scores: Iterable[Array]) -> Iterator[Array]:
-        """For each sentence's scores, of tags or of a CRF's pairs of tags, the best path that is allowed."""
+        """For each sentence's scores of shape (tokens, tags), the best path that is allowed."""
         # A finite cost, so that tags which allow no path of some length still give one.
         costs = np.array([[0 if self.allows(before, tag) else 1e9 for tag in (*tags, "O")] for before in (*tags, "O")])
         for own in scores:
-            pairs = own.reshape(len(own), own.shape[1] // len(tags), len(tags)) + np.zeros((len(tags), 1))
+            pairs = own[:, None] + np.zeros((len(tags), 1))
             pairs[:1] -= costs[-1, :-1]
             pairs[1:] -= costs[:-1, :-1]
             pairs[-1:] -= costs[:-1, -1]
