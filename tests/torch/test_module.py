@@ -10,6 +10,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import gatework as gw
 import gatework.torch as gwt
 from gatework import Gains, Input, State, Weights, t
+from gatework.graph import Axes
+from gatework.passes.split import split
 
 
 @gw.cell
@@ -106,3 +108,19 @@ def test_ids_lengths_and_parameters_stay_resizable():
 def test_a_graph_from_make_fx_works_on_other_inputs():
     module, x = gwt.Module(pooled()).eval(), torch.linspace(-1, 2, 24).reshape(2, 4, 3)
     torch.testing.assert_close(make_fx(module)(x, None)(-x, None), module(-x), atol=1e-5, rtol=1e-5)
+
+
+def test_a_matrix_state_is_replayed_and_not_saved(rng):
+    net = gw.Sequential(5, [gw.GatedDeltaNet(64, heads=2), gw.Mamba(32)], seed=0)
+    graph, x = net.programs.graph(), rng.normal(size=(3, 40, 5)).astype("float32")
+    passes = split(graph, graph.parameters)
+    assert (
+        max(
+            passes.forward.outputs[name].size for name in passes.saved if passes.forward.outputs[name].axes == Axes.STEP
+        )
+        <= 64
+    )
+    module = gwt.Module(net)
+    module(torch.tensor(x)).square().mean().backward()
+    for name, expected in net.gradients(x, np.zeros((3, 40, 32)))[1].items():
+        assert_close(getattr(module, name.replace(".", "/")).grad, expected, 1e-4, name)

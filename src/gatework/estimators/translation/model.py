@@ -36,6 +36,8 @@ WIDTH = 5  # of the beams
 TRUSTS = (0.5, 0.25, 0.75, 0.0, 1.0)  # a tie goes to the first
 GROUP = 256  # sources that are translated together
 
+Candidates = tuple[list[tuple[int, ...]], Array]  # targets, and two rows of log-probabilities
+
 
 @dataclass(frozen=True)
 class Translation:
@@ -100,15 +102,15 @@ class Translation:
             result.append([Hypothesis(options[i], float(blended[i])) for i in order])
         return result
 
-    def _candidates(self, x: Sequence[Array], width: int) -> list[tuple[list[tuple[int, ...]], Array]]:
+    def _candidates(self, x: Sequence[Array], width: int) -> list[Candidates]:
         """For each source, what either network proposes, and the decoder's and the aligner's log-probabilities."""
-        order, found = np.argsort([len(each) for each in x], kind="stable"), {}
+        order, found = np.argsort([len(each) for each in x], kind="stable"), dict[int, Candidates]()
         for start in range(0, len(x), GROUP):
             rows = order[start : start + GROUP]
             found |= dict(zip(rows, self._propose([x[row] for row in rows], width), strict=True))
         return [found[row] for row in range(len(x))]
 
-    def _propose(self, x: list[Array], width: int) -> list[tuple[list[tuple[int, ...]], Array]]:
+    def _propose(self, x: list[Array], width: int) -> list[Candidates]:
         limits = [ceil(self.growth * (len(each) + 1)) + 2 for each in x]
         decoded = beam_search(self.decoder, {"source": x}, start=0, end=0, max_steps=limits, width=width, best=width)
         logits = self.aligner(self._spread(x))
@@ -131,7 +133,8 @@ class Translation:
     @classmethod
     def from_tree(cls, tree: Tree, source: Ids | int, target: Ids) -> Self:
         """The reverse of `to_tree`, for networks that must fit these symbols."""
-        model = cls(**tree | {name: Network.from_tree(tree[name]) for name in ("decoder", "aligner")})
+        parts: Tree = tree | {name: Network.from_tree(tree[name]) for name in ("decoder", "aligner")}
+        model = cls(**parts)
         width, vocabulary = (1, source.vocabulary) if isinstance(source, Ids) else (source, None)
         check_network(model.aligner, width, target.vocabulary, Axes.STEP, vocabulary)
         check_network(model.decoder, 1, target.vocabulary, Axes.STEP, target.vocabulary)
@@ -151,4 +154,6 @@ def _forced(x: Sequence[Array], y: Sequence[Array]) -> tuple[dict[str, Any], lis
 
 def _blend(scores: Array, trust: float) -> Array:
     """A network that counts for nothing cannot rule a target out."""
-    return np.sum([share * own for share, own in zip((trust, 1 - trust), scores, strict=True) if share], 0)
+    shares = np.array([trust, 1 - trust])
+    blended: Array = shares[shares > 0] @ scores[shares > 0]
+    return blended

@@ -28,7 +28,7 @@ def is_signal(sequence: Any) -> bool:
 
 def read_symbols(sequences: Iterable[Any], name: str) -> list[list[Any]]:
     """The characters of each string, or the tokens of each list."""
-    result = []
+    result: list[list[Any]] = []
     for index, each in enumerate(sequences):
         if isinstance(each, str):
             result.append(list(unicodedata.normalize("NFC", each)))
@@ -114,7 +114,8 @@ class Framing:
     def altered(self, frames: Array, rng: np.random.Generator) -> Array:
         """Cut into other frames, and with each channel a little higher or lower."""
         steps = np.roll(frames.reshape(-1, len(self.mean)), rng.integers(self.stride), 0)
-        return (steps + 0.2 * rng.standard_normal(len(self.mean), np.float32)).reshape(frames.shape)
+        steps += 0.2 * rng.standard_normal(len(self.mean), np.float32)
+        return steps.reshape(frames.shape)
 
     def to_tree(self) -> Tree:
         """Plain data and arrays."""
