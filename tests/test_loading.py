@@ -14,7 +14,7 @@ from gatework import storage
 from gatework.loading import KINDS
 
 MODELS = {make.__name__: use for make, use in USES.items()}
-ESTIMATORS = [name for name in MODELS if name not in ("network", "wired", "checkpoint")]
+ESTIMATORS = [name for name in MODELS if name not in ("network", "wired", "matrices", "checkpoint")]
 HUGE = 30_000_000
 JUNK = [None, -1, 0, 0.5, HUGE, 2**40, 1e400, f"V{HUGE}", [], [HUGE], {}, np.zeros((0, HUGE)), np.zeros((HUGE, 0))]
 
@@ -71,7 +71,7 @@ def test_arrays_that_do_not_fit_together_are_refused_on_opening(name, tmp_path):
         for key in parents:
             branch = branch[key]
         is_array = isinstance(branch[last], np.ndarray) and branch[last].size
-        if is_array or last in ("values", "vocabulary", "alphabet"):
+        if is_array or last in ("values", "vocabulary", "alphabet", "symbols"):
             for forged in [branch[last][1:], *([branch[last][None], branch[last] * np.nan] if is_array else [])]:
                 branch[last], refused = forged, refused + 1
                 storage.write(tmp_path / "forged", kind, tree)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from oracles import assert_close
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import gatework as gw
