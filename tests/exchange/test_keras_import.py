@@ -54,7 +54,8 @@ def attending():
     y = L.LayerNormalization()(L.Add()([y, L.Conv1D(4, 4, padding="same", groups=2)(L.ReLU(2.0, 0.1)(y))]))
     y = L.Bidirectional(L.LSTM(4, return_sequences=True), merge_mode="sum")(y)
     pooled = keras.ops.sum(y * L.Softmax(axis=1)(L.Dense(1)(y)), axis=1)
-    return keras.Model(x, L.Concatenate()([pooled, L.GRU(2, go_backwards=True)(y)]))
+    pooled = L.Dot((2, 1))([L.Permute((2, 1))(y), L.Softmax()(L.Dot(-1)([y, pooled]))])
+    return keras.Model(x, L.Concatenate()([pooled, y[:, -1, 1:], L.GRU(2, go_backwards=True)(y)]))
 
 
 def encoding():

@@ -157,6 +157,17 @@ def test_several_inputs_with_one_for_each_sequence(tmp_path):
         assert_allclose(net(dict(zip(names, map(np.array, inputs), strict=True))), module(*inputs).detach(), atol=1e-5)
 
 
+def test_a_modules_lengths_become_the_networks():
+    def forward(m, x, lengths):
+        y = m.rnn(x[..., [2, 0, 1]].cumsum(1))[0]
+        scores = F.celu(y, 0.5).masked_fill(~(torch.arange(x.size(1)) < lengths[:, None])[..., None], -torch.inf)
+        return F.max_pool1d(scores.mT, x.size(1))[..., 0] + y[torch.arange(x.size(0)), lengths - 1]
+
+    module, x, lengths = Module(forward, rnn=gru()), torch.randn(3, 7, 3), torch.tensor([2, 7, 4])
+    net = gw.from_torch(module, (x[:2, :4], lengths[::2]))
+    assert_allclose(net(x.numpy(), lengths.numpy()), module(x, lengths).detach(), atol=1e-5)
+
+
 def test_a_module_that_takes_time_first():
     module, x = gwt.LSTM(3, 4), torch.randn(2, 5, 3)
     assert_allclose(

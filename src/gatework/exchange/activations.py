@@ -53,6 +53,11 @@ def selu(v: Vec, alpha: float = 1.6732632423543772, gamma: float = 1.05070098735
     return gamma * elu(v, alpha)
 
 
+def celu(v: Vec, alpha: float = 1) -> Vec:
+    """elu, with a slope of one on both sides of zero."""
+    return alpha * elu(v / alpha)
+
+
 def gelu(v: Vec, approximate: str = "none") -> Vec:
     """Exact, or by way of tanh."""
     if approximate == "none":

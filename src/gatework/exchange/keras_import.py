@@ -118,6 +118,8 @@ class _Reader:
         if kind in MERGES:
             _expect_arguments(layer, (), keywords.keys())
             return reduce(MERGES[kind], _listed(args))
+        if kind == "GetItem":
+            return _indexed(*args)
         _expect_arguments(layer, args[1:], keywords.keys())
         if kind in POOLING:
             _expect(layer, data_format="channels_last")
@@ -218,6 +220,17 @@ class _Reader:
 
     Mean = Max = Sum
 
+    def Permute(self, layer: Any, x: Value) -> Value:
+        return L.transpose(x, [0, *layer.dims])
+
+    def Dot(self, layer: Any, values: Sequence[Value]) -> Value:
+        _expect(layer, normalize=False)
+        expect(all(len(each.shape) < 4 for each in values), f"{layer.name} to read at most three axes")
+        pairs = zip(values, (_listed(layer.axes) * 2)[:2], strict=True)
+        a, b = (L.swap(each, axis, -1) for each, axis in pairs)
+        y = A.einsum("b{0}k,b{1}k->b{0}{1}".format("i" * (len(a.shape) - 2), "j" * (len(b.shape) - 2)), a, b)
+        return y if len(y.shape) > 1 else L.unsqueeze(y, 1)
+
     def Flatten(self, layer: Any, x: Value) -> Value:
         _expect(layer, data_format="channels_last")
         return L.flatten(x, 1, len(x.shape))
@@ -238,6 +251,14 @@ class _Reader:
         padded = {"valid": window, "same": window.same(x.shape[1]), "causal": window._replace(before=window.reach)}
         y = windows.convolve(L.swap(x, 1, 2), L.transpose(kernel), bias, [padded[layer.padding]], layer.groups)
         return self.Activation(layer, L.swap(y, 1, 2))
+
+
+def _indexed(x: Value, key: Any) -> Value:
+    key = key if isinstance(key, tuple) else (key,)
+    expect(all(isinstance(each, int | slice) for each in key), f"a number or a slice for each axis, got {key}")
+    for axis, each in reversed(list(enumerate(key))):
+        x = L.select(x, each, axis) if isinstance(each, int) else L.part(x, axis, each.start, each.stop, each.step or 1)
+    return x
 
 
 def _expect_arguments(layer: Any, args: Sequence[Any], keywords: Any) -> None:

@@ -2,7 +2,6 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
-from dataclasses import replace
 from functools import partial, reduce
 from re import fullmatch
 from typing import Any, cast, get_args
@@ -27,7 +26,6 @@ from gatework.exchange.tensors.values import (
     constant,
     expect,
     first_state,
-    replaced,
     static,
     stepwise,
     stored,
@@ -92,6 +90,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "PRelu": lambda x, slope: A.where(A.less(x, 0.0), A.mul(x, slope), x),
     "Gelu": _activation(activations.gelu),
     "Selu": _activation(activations.selu),
+    "Celu": _activation(activations.celu),
+    "CumSum": lambda x, axis: A.cumsum(x, *_ints(axis)),
+    "Mod": lambda a, b: stored(constant(a) % constant(b)),
     "Mish": _activation(activations.mish),
     "Swish": _activation(functions.silu),
     "HardSwish": _activation(activations.hard_swish),
@@ -198,7 +199,8 @@ class Reader:
 
     def Scan(self, *args: Value, body: GraphProto, num_scan_inputs: int, **options: Sequence[int]) -> list[Value]:
         count = len(args) - num_scan_inputs
-        ways = {way for side in ("input", "output") for way in options.pop(f"scan_{side}_directions", [])}
+        sides = {"scan_input_directions": num_scan_inputs, "scan_output_directions": len(body.output) - count}
+        ways = {way for side, size in sides.items() for way in options.pop(side, [0] * size)}
         one_way = len(ways) < 2 and not any(map(any, options.values()))
         along_time = all(each.shape[0] == self.time or uniform(each) is not None for each in args[count:])
         expect(self.time and one_way and along_time, "a loop along time, as the first axis, in one direction")
@@ -282,16 +284,11 @@ class Reader:
         if isinstance(indices, Tensor):
             expect(not axis, "ids to choose rows")
             return self.builder.look_up(x, indices)
-        if indices.array.size == 1:
-            one, axis = L.select(x, indices.array.item(), axis), axis % len(x.shape)
-            return L.unsqueeze(one, *range(axis, axis + indices.array.ndim))
-        return L.reshape(L.take(x, _ints(indices), axis), replaced(x.shape, axis, *indices.shape))
+        return L.gather(x, indices, axis)
 
-    def GatherND(self, x: Tensor, indices: Value, *, batch_dims: int = 0) -> Value:
-        time = x.shape[1]
-        last = isinstance(time, Free) and (batch_dims, indices.shape, uniform(indices)) == (1, (1, 1), time - 1)
-        expect(last, "each sequence's last real step")
-        return L.select(x.relabelled(1, replace(cast(Free, time), padded=False)), -1, 1)
+    def GatherND(self, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+        expect((batch_dims, indices.shape) == (1, (1, 1)), "one step for each sequence")
+        return L.last_real(x, indices)
 
     def ReverseSequence(self, x: Value, lengths: Value, *, time_axis: int = 0, batch_axis: int = 1) -> Value:
         expect(self.time and uniform(lengths) == self.time, "the lengths to be an input of the model")

@@ -8,10 +8,23 @@ import numpy as np
 
 from gatework.exchange import activations
 from gatework.exchange.tensors import arithmetic as A, layout as L, windows
-from gatework.exchange.tensors.values import Free, Size, Stored, Value, as_value, expect, replaced, static, stored
+from gatework.exchange.tensors.values import (
+    BATCH,
+    Free,
+    Size,
+    Stored,
+    Value,
+    as_value,
+    constant,
+    expect,
+    replaced,
+    static,
+    stored,
+)
 from gatework.exchange.tensors.windows import Window
 from gatework.language import functions
 
+EACH_SEQUENCE = stored([BATCH])  # arange(batch), of which nothing can be computed
 PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
@@ -115,9 +128,17 @@ def _attention(q: Value, k: Value, v: Value, mask: None = None, dropout: float =
 
 def _arange(*bounds: Any, dtype: Any = None) -> Value:
     if isinstance(time := bounds[-1], Free):
-        expect(time.is_time and bounds[:-1] in ((), (0,)), "a range of a fixed length, or of the steps")
-        return A.steps(time)
+        expect(bounds[:-1] in ((), (0,)), "a range of a fixed length, or of all steps or sequences")
+        return A.steps(time) if time.is_time else EACH_SEQUENCE
     return stored(np.arange(*bounds))
+
+
+def _index(x: Value, indices: Sequence[Value | None]) -> Value:
+    if len(indices) == 2 and indices[0] is EACH_SEQUENCE and indices[1]:
+        return L.last_real(x, indices[1])
+    *before, chosen = indices
+    expect(not any(before) and constant(chosen).dtype.kind == "i", "stored whole numbers to index one axis")
+    return L.gather(x, stored(constant(chosen)), len(before))
 
 
 def _glu(x: Value, dim: int = -1) -> Value:
@@ -131,7 +152,7 @@ def _softplus(v: Any, beta: float = 1, threshold: float = 20) -> Any:
 
 OPS: dict[str, Callable[..., Any]] = {
     **{name: _activation(getattr(functions, name)) for name in ("relu", "sigmoid", "tanh", "silu")},
-    **{name: _activation(getattr(activations, name)) for name in ("gelu", "elu", "selu", "mish", "leaky_relu")},
+    **{name: _activation(getattr(activations, name)) for name in ("gelu", "elu", "selu", "celu", "mish", "leaky_relu")},
     **{name: getattr(A, name) for name in ("mul", "div", "exp", "log", "sqrt", "sin", "cos", "erf", "where")},
     **{name: getattr(A, name) for name in ("maximum", "minimum", "matmul", "linear", "logical_not")},
     **{name: getattr(L, name) for name in ("reshape", "unsqueeze", "tile")},
@@ -158,6 +179,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, alpha=1: A.add(a, A.mul(b, alpha)),
     "sub": lambda a, b, alpha=1: A.sub(a, A.mul(b, alpha)),
     "rsub": lambda a, b: A.sub(b, a),
+    "bitwise_not": A.logical_not,
+    "cumsum": lambda x, dim, dtype=None: A.cumsum(x, dim),
+    "index": _index,
     "neg": A.negative,
     "abs": A.absolute,
     "pow": A.power,

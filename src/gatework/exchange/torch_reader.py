@@ -17,10 +17,11 @@ from torch.overrides import TorchFunctionMode
 from gatework.exchange.gates import TORCH_ORDER, Stacked, unstack
 from gatework.exchange.tensors import layout
 from gatework.exchange.tensors.builder import Builder, Part
-from gatework.exchange.tensors.values import BATCH, TIME, Size, Stored, Value, computed, expect
+from gatework.exchange.tensors.values import BATCH, TIME, Size, Stored, Value, computed, expect, stored
 from gatework.exchange.torch_ops import OPS
 from gatework.exchange.variants import TORCH_MODES, torch_cell
 from gatework.graph.primitives import BACKWARD, FORWARD
+from gatework.graph.walk import postorder
 from gatework.layers import Dropout
 from gatework.network import Network
 
@@ -40,11 +41,18 @@ def _shapes(x: torch.Tensor, states: list[torch.Tensor], *options: Any) -> list[
 
 class _AnyLength(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if getattr(func, "__name__", "") == "max_pool1d":  # it fixes the length too, unlike this form
+        name = getattr(func, "__name__", "")
+        if name in ("max_pool1d", "avg_pool1d"):
+            kernel = [*args, (kwargs or {}).get("kernel_size")][1]
+            if isinstance(kernel, torch.SymInt) and str(kernel) == str(args[0].shape[-1]):
+                return (torch.amax if name == "max_pool1d" else torch.mean)(args[0], -1, True)
+        expect(
+            name != "_pack_padded_sequence", "no PackedSequence: pass the padded batch, and a network takes lengths="
+        )
+        if name == "max_pool1d":  # it fixes the length too, unlike this form
             return nn.functional.max_pool1d_with_indices(*args, **kwargs or {})[0]
-        if (mode := getattr(func, "__name__", "").upper()) not in TORCH_MODES:
+        if (mode := name.upper()) not in TORCH_MODES:
             return func(*args, **kwargs or {})
-        expect(isinstance(args[3], bool), "padded sequences and no PackedSequence: a network takes lengths= itself")
         x, states, weights, bias, layers, dropout, _, both, batch_first = args
         states = list(states) if mode == "LSTM" else [states]
         return tuple(torch.ops.gatework.recurrent(x, states, weights, mode, bias, layers, dropout, both, batch_first))
@@ -145,15 +153,26 @@ class Traced:
             return self._network(time_first=True)
 
     def _network(self, time_first: bool) -> Network:
-        builder, inputs = Builder(), []
-        for name, steps, node in zip(self.names, self.has_steps, self.placeholders[-len(self.names) :], strict=True):
+        builder, inputs = Builder(), list[Value]()
+        nodes = self.placeholders[-len(self.names) :]
+        lengths = list(filter(_is_lengths, nodes))
+        expect(len(lengths) < 2, "whole numbers for each sequence to be ids, or else the one input of lengths")
+        time, several = replace(TIME, padded=bool(lengths)), len(nodes) > 1 + len(lengths)
+        for name, steps, node in zip(self.names, self.has_steps, nodes, strict=True):
+            if node in lengths:
+                inputs.append(stored([time]))
+                continue
             first, *rest = (example := node.meta["val"]).shape
             batch: Size = (
                 BATCH if isinstance(first, torch.SymInt) else 1 if first == 1 else replace(BATCH, example=first)
             )
             expect(not time_first or isinstance(first, torch.SymInt), "a module that takes any length")
-            shape = [*([TIME, BATCH] if time_first else [batch, TIME]), *rest[1:]] if steps else [batch, *rest]
-            inputs.append(builder.input(name, shape, ids=not example.is_floating_point(), per_sequence=not steps))
+            shape = [*([time, BATCH] if time_first else [batch, time]), *rest[1:]] if steps else [batch, *rest]
+            inputs.append(
+                builder.input(
+                    name if several else "x", shape, ids=not example.is_floating_point(), per_sequence=not steps
+                )
+            )
         outputs = self.read(builder, inputs)
         return builder.network(builder.heads({f"number {index}": value for index, value in enumerate(outputs)}))
 
@@ -207,6 +226,14 @@ def _export(module: nn.Module, free: Any, inputs: list[torch.Tensor]) -> torch.e
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*_flat_weights")  # PyTorch warns of its own recurrent layers
         return torch.export.export(module, (inputs,), dynamic_shapes=(free,))
+
+
+def _is_lengths(node: fx.Node) -> bool:
+    """Whether an input is a whole number for each sequence that leads to no table's rows."""
+    example = node.meta["val"]
+    whole = postorder([node], lambda n: [u for u in n.users if getattr(u.meta.get("val"), "dtype", 0) == example.dtype])
+    looked_up = any(user.target is torch.ops.aten.embedding.default for each in whole for user in each.users)
+    return example.dim() == 1 and not example.is_floating_point() and not looked_up
 
 
 def _several(example: torch.Tensor, axis: int) -> torch.Tensor:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gatework.exchange.tensors import layout
 from gatework.exchange.tensors.values import (
+    TIME,
     Free,
     Stored,
     Tensor,
@@ -138,6 +139,17 @@ def reduce(how: str, value: Value, axes: Iterable[int] | None = None, keepdims: 
         shape[axis] = 1
     result = Tensor.of(node, shape, value.order)
     return result if keepdims or not axes else layout.squeeze(result, axes)
+
+
+def cumsum(value: Value, axis: int) -> Value:
+    """Running sums."""
+    if isinstance(value, Stored):
+        return value.holding(value.array.cumsum(axis))
+    if not isinstance(label := value.axes[axis], Free):
+        return value if label is None else Tensor(ops.cumsum(value.node, label), value.axes)
+    expect(label == TIME, f"sums that run forward in time, got the axis of {label}")
+    earlier = ops.open_delay(value.node.shape, Delay(name="sum"))
+    return Tensor(ops.close(earlier, earlier + stepwise(value.node)).args[1], value.axes)
 
 
 def _below_max(value: Value, axis: int) -> Value:

@@ -23,6 +23,7 @@ from gatework.exchange.tensors.values import (
     stepwise,
     stored,
     together,
+    uniform,
 )
 from gatework.graph import Node, Op, ops
 from gatework.graph.primitives import BACKWARD, FORWARD, Delay
@@ -256,7 +257,7 @@ def _from_end(index: Size | None, size: Free) -> int | None:
 
 def _end(value: Value, axis: int, time: Free, last: bool) -> Tensor:
     expect(time.is_time and not time.extra, f"one of a sequence's own steps, got an element on the axis of {time}")
-    expect(not (last and time.padded), "the final state and not the last step, which sequence_lens may pad")
+    expect(not (last and time.padded), "the final state and not the last step, which lengths or sequence_lens may pad")
     tensor, delay = computed(value), Delay(FORWARD if last != time.reverse else BACKWARD, 1, "last")
     return Tensor(ops.fold(lambda _: stepwise(tensor.node), tensor.node.shape, delay), tensor.axes).relabelled(
         axis, None
@@ -270,6 +271,23 @@ def select(value: Value, index: Size, axis: int) -> Value:
     start = _from_end(index, size)
     expect(start in (0, -1), f"the first or the last step, got number {index} on the axis of {size}")
     return squeeze(_end(value, axis, size, bool(start)), [axis])
+
+
+def gather(value: Value, indices: Stored, axis: int) -> Value:
+    """value.take(indices, axis)."""
+    if indices.array.size > 1:
+        chosen = take(value, indices.array.ravel().tolist(), axis)
+        return reshape(chosen, replaced(value.shape, axis, *indices.shape))
+    axis = range(len(value.shape))[axis]
+    return unsqueeze(select(value, indices.array.item(), axis), *range(axis, axis + indices.array.ndim))
+
+
+def last_real(value: Value, indices: Value) -> Value:
+    """From (batch, time, ...), the step that each sequence's length less one names."""
+    time = value.shape[1]
+    if not (isinstance(time, Free) and uniform(indices) == time - 1):
+        raise ValueError("expected each sequence's last real step")
+    return select(computed(value).relabelled(1, replace(time, padded=False)), -1, 1)
 
 
 def split(value: Value, sizes: int | Sequence[int], axis: int) -> list[Value]:

@@ -119,6 +119,8 @@ def convolve_transposed(
 
 def pool(how: str, value: Value, windows: Sequence[Window], count_padding: bool = True) -> Value:
     """The max or the mean of each window."""
+    if isinstance(time := value.shape[-1], Free) and [(w.size, *w[2:]) for w in windows] == [(time.fixed, 1, 0, 0)]:
+        return arithmetic.reduce(how, value, [-1])  # one window as long as the example
     axes = range(-len(windows), 0)
     pooled = arithmetic.reduce(how, unfold(value, windows, -inf if how == "max" else 0), axes, keepdims=False)
     if count_padding or how == "max" or not any(window.before or window.after for window in windows):
