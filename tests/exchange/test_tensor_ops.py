@@ -121,7 +121,9 @@ def assert_same(net, module):
 @pytest.mark.parametrize("name", MODULES)
 def test_from_torch(name):
     module = MODULES[name]()
-    assert_same(gw.from_torch(module.train(), torch.randn(2, 5, 3)), module.training and module.eval())
+    net = gw.from_torch(module.train(), torch.randn(2, 5, 3))
+    assert module.training
+    assert_same(net, module.eval())
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -136,6 +138,19 @@ def test_steps_that_need_the_whole_sequence_cannot_be_streamed(forward):
     module = MODULES["attention"]() if forward is attention else Module(forward, rnn=gru())
     with pytest.raises(ValueError, match="runs forward in time"):
         gw.from_torch(module, torch.randn(2, 5, 3)).stream()
+
+
+def test_pytorchs_default_exporter_with_a_free_batch(tmp_path):
+    module, path = MODULES["attention"](), tmp_path / "model.onnx"
+    torch.onnx.export(module, (torch.randn(2, 5, 3),), path, dynamic_shapes=(({0: torch.export.Dim.DYNAMIC},),))
+    assert_same(gw.from_onnx(path), module)
+
+
+def test_other_whole_numbers_are_not_taken_for_lengths(tmp_path):
+    with pytest.raises(ValueError, match="ids that index a table"):
+        gw.from_torch(Module(lambda m, x, age: x * age[:, None, None]), (torch.randn(2, 5, 3), torch.tensor([3, 4])))
+    with pytest.raises(ValueError, match="'age' in constants="):
+        gw.from_onnx(written(tmp_path, "float[B, T, 2] x, int64[1] age", "a = Cast <to = 1> (age)  y = Mul (x, a)"))
 
 
 def test_a_learned_start_has_pytorchs_gradient():

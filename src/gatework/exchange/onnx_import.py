@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 MIN_OPSET = 7  # before it, operators did not broadcast as they do now
 MAX_BYTES = 2**31  # of a protocol buffer
 MOVING = ("Identity", "Cast", "Transpose", "Squeeze", "Unsqueeze", "Reshape", "Slice", "Split", "Gather", "Expand")
+READING_LENGTHS = ("RNN", "GRU", "LSTM", "ReverseSequence", "Less", "Greater", "LessOrEqual", "GreaterOrEqual")
 MOVING_STATES = (*MOVING, "Concat", "Sign", "Where")
 
 
@@ -181,7 +182,8 @@ class _File:
         for name, described in self.inputs.items():
             sizes: list[Any] = _sizes(described)
             if name in lengths:
-                expect(len(sizes) == 1 and len(lengths) == 1, f"a value for the input {name!r} in constants=")
+                limits = any(node.op_type in READING_LENGTHS for node, _ in self._uses(name, MOVING))
+                expect(limits and len(sizes) == len(lengths) == 1, f"a value for the input {name!r} in constants=")
                 given[name] = stored(np.array([time], object))
             elif name in states:
                 check_size(shape := [size or 1 for size in sizes])

@@ -229,11 +229,12 @@ def _export(module: nn.Module, free: Any, inputs: list[torch.Tensor]) -> torch.e
 
 
 def _is_lengths(node: fx.Node) -> bool:
-    """Whether an input is a whole number for each sequence that leads to no table's rows."""
+    """Whether an input is a whole number for each sequence that masks steps, or picks one."""
     example = node.meta["val"]
     whole = postorder([node], lambda n: [u for u in n.users if getattr(u.meta.get("val"), "dtype", 0) == example.dtype])
-    looked_up = any(user.target is torch.ops.aten.embedding.default for each in whole for user in each.users)
-    return example.dim() == 1 and not example.is_floating_point() and not looked_up
+    uses = {getattr(user.target, "__name__", "").partition(".")[0] for each in whole for user in each.users}
+    limits = "embedding" not in uses and not uses.isdisjoint(["lt", "le", "gt", "ge", "index"])
+    return example.dim() == 1 and not example.is_floating_point() and limits
 
 
 def _several(example: torch.Tensor, axis: int) -> torch.Tensor:
