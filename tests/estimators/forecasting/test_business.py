@@ -250,3 +250,9 @@ def test_with_networks_the_parts_add_up_to_the_forecast(rng, log):
     assert forecaster.model_.adjustment.log == log and parts.time.equals(result.time)
     np.testing.assert_allclose(parts.iloc[:, 2:].sum(axis=1), result.forecast)
     assert parts.season.argmax() == (days[200:].day_of_week == 6).argmax()
+
+
+def test_a_constant_with_one_bad_value_stays_constant():
+    values = np.where(np.arange(450) == 200, 1e6, 5.0)
+    result = fitted(values, pd.date_range("2012-01-01", periods=450, freq="W"), 30).predict()
+    np.testing.assert_allclose(result.forecast, 5, rtol=1e-3)

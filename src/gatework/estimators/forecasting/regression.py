@@ -160,6 +160,7 @@ def learn_priors(regressions: Sequence[Regression], groups: Ints, free: NDArray[
         explained, evidence = (np.where(alone, each, by_group(each * ~alone)) for each in (explained, evidence))
         # Of two groups that say the same, neither has evidence beside the other, but both explain much.
         proven = (evidence > LEAST_EVIDENCE) | (explained > 10 * LEAST_EVIDENCE + 5 * by_group(freedom))
+        updated[updated < 1e-100] = 0  # its reciprocal could overflow
         variances = updated * (variances > 0) * (proven | (round_ < ROUNDS - 2))
         round_ += round_ != REVIEWS[0] + 1 or alone.sum() == before  # one large effect can hide another
         if round_ == ROUNDS:
