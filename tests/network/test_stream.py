@@ -64,3 +64,19 @@ def test_a_copy_of_a_used_stream_and_its_network_shares_nothing_with_them(duplic
     for step in range(1, 4):
         assert_close(twin.step(X[:, step]), expected[:, step] + 5)
         assert_close(stream.step(X[:, step]), expected[:, step])
+
+
+def test_long_delays_stream_through_rings(rng):
+    layers = [gw.Conv1d(40, 3, dilation=37), gw.GRU(40), gw.Conv1d(3, 4, dilation=29), gw.Conv1d(2, 2, dilation=2)]
+    net, x = gw.Sequential(40, layers, seed=0), rng.normal(size=(3, 150, 40))
+    assert [
+        a.shape != b.shape
+        for a, b in zip(*(f.values() for f in (net.model.state_fields, net.programs.step_fields)), strict=True)
+    ].count(True) == 2
+    stream = net.stream(net.run(x[:, :11])[1])
+    assert_close(np.stack([stream.step(x[:, i]) for i in range(11, 100)], 1), net(x)[:, 11:100])
+    assert_close(stream.state.values, net.run(x[:, :100])[1].values)
+    stream.reset([1])
+    expected = net(x)[:, 100:]
+    expected[1] = net(x[1:2, 100:])[0]
+    assert_close(np.stack([stream.step(x[:, i]) for i in range(100, 150)], 1), expected)

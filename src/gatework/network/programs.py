@@ -12,7 +12,9 @@ from gatework.caching import cached_property
 from gatework.graph import Graph
 from gatework.language.model import Model
 from gatework.losses import Objective
-from gatework.passes.modes import runs_backward, with_state, without_dropout
+from gatework.passes.modes import Field, runs_backward, state_fields, with_state, without_dropout, without_long_delays
+
+LONG_DELAY = 4096  # numbers, which take about as long to copy as a ring takes to turn
 
 
 class Programs:
@@ -59,6 +61,20 @@ class Programs:
     def forward_with_state(self) -> Program:
         """Inference with state in and out."""
         return backends.compile(self.graph(stateful=True))
+
+    @cached_property
+    def _shortened(self) -> Graph:
+        return without_long_delays(self.graph(), LONG_DELAY)
+
+    @cached_property
+    def step_fields(self) -> dict[str, Field]:
+        """Of the state of `one_step`."""
+        return state_fields(self._shortened)
+
+    @cached_property
+    def one_step(self) -> Program:
+        """Inference for a stream, which keeps the long delays itself."""
+        return backends.compile(with_state(self._shortened))
 
     def _objective(
         self, objective: Objective, gradients: bool, stateful: bool, dropout: bool, of_inputs: bool = False

@@ -13,6 +13,7 @@ from gatework.backends import Batch
 from gatework.graph import Axes
 from gatework.language.signature import Port
 from gatework.network.data import Array, Sequences, by_name, check_ids, numbers
+from gatework.network.rings import StreamState
 from gatework.network.state import NetworkState, read_indices, state_values
 from gatework.sampling import Sampler
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 class Stream:
     """Keeps a network's state between steps, and follows changes to its parameters. For one thread at a time."""
 
-    _state: Array | None
+    _state: StreamState | None
     _x: dict[str, Array]  # where each input goes, in the shape that it last came in
     _y: Array
     _call: Callable[[], object]
@@ -36,7 +37,7 @@ class Stream:
         self.reset()
         if state is not None:
             size = len(getattr(state, "values", ()))
-            self._state = np.asarray(state_values(state, size, network.model.structure), np.float32).copy()
+            self._state = StreamState(network.programs, np.asarray(state_values(state, size, network.model.structure)))
 
     def reset(self, rows: ArrayLike | None = None) -> None:
         """Start new sequences, perhaps another number of them; or restart only some, by index or by mask."""
@@ -45,12 +46,12 @@ class Stream:
             self._bound_to: object = None
             self._only: Array | None = None  # the place of a network's one input
         elif self._state is not None:
-            self._state[read_indices(rows, len(self._state))] = 0
+            self._state.restart(read_indices(rows, len(self._state.values)))
 
     @property
     def state(self) -> NetworkState | None:
         """The state so far, which `run` or another stream can continue; None before the first step."""
-        return None if self._state is None else NetworkState.of(self._network.model, self._state.copy())
+        return None if self._state is None else NetworkState.of(self._network.model, self._state.whole())
 
     def step(self, x: ArrayLike | Mapping[str, ArrayLike]) -> Array:
         """The output for one step: x is (features,) or (batch, features), ids, or a dictionary of those by input."""
@@ -82,17 +83,17 @@ class Stream:
         model, programs = self._network.model, self._network.programs
         leading = self._batch_axis(given)
         size = leading[0] if leading else 1
-        if self._state is not None and len(self._state) != size:
-            raise ValueError(f"expected a batch of {len(self._state)} as before, got {size}: reset() starts anew")
-        self._state = programs.fresh_state(size).copy() if self._state is None else self._state
-        program, packed, batch = programs.forward_with_state, self._params.packed, Batch(size, 1)
+        if self._state is not None and (before := len(self._state.values)) != size:
+            raise ValueError(f"expected a batch of {before} as before, got {size}: reset() starts anew")
+        self._state = self._state or StreamState(programs, programs.fresh_state(size))
+        program, packed, batch = programs.one_step, self._params.packed, Batch(size, 1)
         arrays = {
             port.key: np.zeros((*batch.shape(port.axes), port.width), np.int32 if port.vocabulary else np.float32)
             for port in model.inputs
         }
         self._x = {port.name: arrays[port.key].reshape(given[port.name].shape) for port in model.inputs}
-        arrays |= {"state": self._state, "next state": self._state}
-        self._call = program.bind(self._params.weights(program), arrays, batch)
+        arrays |= dict.fromkeys(["state", "next state"], self._state.values)
+        self._call = self._state.around(program.bind(self._params.weights(program), arrays, batch))
         self._y = arrays["y"].reshape(*leading, model.output.size)
         self._bound_to, self._only = packed, next(iter(self._x.values())) if len(self._x) == 1 else None
 

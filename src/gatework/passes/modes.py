@@ -37,7 +37,7 @@ def state_fields(graph: Graph) -> dict[str, Field]:
     start, flag = 0, sum(delay.args[0].size for delay in delays)
     for index, delay in enumerate(delays):
         initial, name = delay.args[0], delay.attr.name
-        starts_at_zero = initial.op == Op.CONSTANT and initial.attr == 0
+        starts_at_zero = _is_zero(initial)
         while not name or name in fields:
             name = f"{name or 'delay'} {index}"
         fields[name] = Field(slice(start, start + initial.size), initial.shape, None if starts_at_zero else flag)
@@ -64,6 +64,21 @@ def with_state(graph: Graph) -> Graph:
 
     following = ops.concat([*values, ops.part(state, 0, flags).constant(1)])
     return graph.with_outputs({**graph.outputs, "next state": following}).rewrite(rule)
+
+
+def without_long_delays(graph: Graph, limit: int) -> Graph:
+    """For a caller that keeps the steps itself: each delay from zero that holds over `limit` numbers has one step."""
+
+    def rule(_: Node, node: Node) -> Node:
+        if node.op == Op.DELAY and node.attr.steps > 1 and node.args[0].size > limit and _is_zero(node.args[0]):
+            node.attr, node.args = node.attr._replace(steps=1), (ops.zeros(node.args[0].type.with_shape(node.size)),)
+        return node
+
+    return graph.rewrite(rule)
+
+
+def _is_zero(node: Node) -> bool:
+    return node.op == Op.CONSTANT and node.attr == 0
 
 
 def with_shift_registers(graph: Graph) -> Graph:
