@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from gatework.graph import Axes, Graph, Node, Op, Shape, ops
 from gatework.graph.primitives import BACKWARD
+from gatework.graph.walk import postorder
 
 
 def without_dropout(graph: Graph) -> Graph:
@@ -18,7 +19,10 @@ def state_delays(graph: Graph) -> list[Node]:
 
 def runs_backward(graph: Graph) -> bool:
     """Whether some output needs later steps, so that a sequence cannot be given in pieces."""
-    return any(delay.attr.direction == BACKWARD for delay in state_delays(graph))
+    delays = state_delays(graph)
+    ends = [final for final in graph.find(Op.FINAL) if final.args[0] in delays]
+    spreads_an_end = any(node.axes == Axes.STEP for node in postorder(ends, lambda node: graph.users[node]))
+    return spreads_an_end or any(delay.attr.direction == BACKWARD for delay in delays)
 
 
 class Field(NamedTuple):
