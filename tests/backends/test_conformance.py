@@ -9,6 +9,7 @@ import gatework as gw
 from gatework import Biases, Gains, Input, State, Vec, Weights, backends, t
 from gatework.backends import reference
 from gatework.backends.native import functions, target
+from gatework.estimators.translation.networks import decoder
 from gatework.graph import Op, Trait
 from gatework.graph.primitives import ACCUMULATING, ELEMENTWISE, having
 from gatework.graph.signatures import SIGNATURES
@@ -168,6 +169,7 @@ def test_every_table_has_every_op():
     no_rule = having(Trait.LEAF | Trait.ACCUMULATING | Trait.NO_GRADIENT)
     assert {*gradient.RULES, Op.DELAY, Op.FINAL} == SIGNATURES.keys() - no_rule
     nets = [gw.Sequential(5, [*make(), gw.Dropout(0.1)]) for make in NETWORKS.values()]
+    nets.append(decoder(gw.Ids(3), gw.Ids(3), gw.GRU, 4, seed=0))  # test_attention.py holds its ops to PyTorch's
     used = {node.op for net in nets for node in net.programs.graph(dropout=True).nodes}
     assert SIGNATURES.keys() - used == {Op.EQUAL, Op.IOTA, Op.CAST, *ACCUMULATING}  # for losses and one-hot ids
 

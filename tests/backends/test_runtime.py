@@ -99,7 +99,7 @@ def test_a_kernel_that_outlasts_its_call_keeps_its_memory(net, rng, monkeypatch)
     monkeypatch.setattr(scratch, "give_back", lambda memory: used.append(weakref.ref(memory)))
     arrays, used = {"x": rng.normal(size=(1, 5, 8))}, []
     compiled.run(weights, arrays, Batch(1, 5, np.array([5])))
-    used += map(weakref.ref, [*weights, *arrays.values()])
+    used += map(weakref.ref, [weights.flat, weights.packed, *arrays.values()])
     del weights, arrays
     assert [array() is not None for array in used] == [True] * 5
 
